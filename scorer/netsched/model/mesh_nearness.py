@@ -13,6 +13,8 @@ from netsched.model.snapshot import Array, Snapshot
 ZONE_FLOOR = 0.3
 STRAY_RATIO = 1.5
 SMALLEST_NEIGHBOURHOOD = 3
+# Link ends that show a zone to have near nodes. In a large zone few of a node's peers fall in its own rack.
+ENOUGH_NEAR = 20
 LEAST_SAVING = 0.05  # ms by which a neighbourhood is nearer than its zone
 
 
@@ -127,11 +129,14 @@ def _near_limits(zone: Array, rtt: Array, sizes: Array) -> Array:
     A limit that had links close to it would let noise change the peers at every snapshot.
     """
     usual = quantiles(zone, rtt, len(sizes), share=0.75)
-    limits = np.zeros(len(sizes))
+    limits, taken, crowd = np.zeros((3, len(sizes)))
+    enough = np.minimum(sizes / 2, ENOUGH_NEAR)
     for share in (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8):
         limit = share * usual
         below = np.bincount(zone[rtt < limit[zone]], minlength=len(sizes))
         close = np.bincount(zone[np.abs(rtt / np.fmax(limit[zone], 1e-9) - 1) < 0.1], minlength=len(sizes))
-        in_a_gap = (below >= sizes / 2) & (close <= below / 20) & (usual - limit >= LEAST_SAVING)
-        limits = np.where(in_a_gap, limit, limits)
+        in_a_gap = (below >= enough) & (close <= below / 20) & (usual - limit >= LEAST_SAVING)
+        # The widest sort of nearness, and the emptiest part of the gap beyond it.
+        better = in_a_gap & ((below > 1.2 * taken) | (close < crowd))
+        limits[better], taken[better], crowd[better] = limit[better], below[better], close[better]
     return limits

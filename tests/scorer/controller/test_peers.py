@@ -128,6 +128,17 @@ def test_nodes_find_their_racks_and_then_hold_still():
     assert loop.documents() == documents
 
 
+def test_in_a_large_zone_parts_of_racks_are_found_and_measured_whole():
+    network, racks = with_racks(1500, 20)
+    loop = Loop(network, network.zones, noise=0.08)
+    loop.run()
+    documents = loop.documents()
+    in_rack = [sum(racks[peer["node"]] == racks[u] for peer in documents[u]["peers"]) for u in racks]
+    assert sum(count >= 3 for count in in_rack) >= 30
+    loop.run()
+    assert loop.documents() == documents
+
+
 @pytest.mark.parametrize("noise", [0.02, 0.1, 0.3])
 def test_noise_alone_moves_no_peer(noise):
     loop = Loop(CLOUD, CLOUD.zones, noise)
