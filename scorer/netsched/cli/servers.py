@@ -25,7 +25,7 @@ from netsched.model.names import (
     ZONE_LABEL,
 )
 from netsched.model.selector import parse_selector
-from netsched.sources.measurements import fetch_mirror, fetch_snapshot
+from netsched.sources.measurements import Follower, fetch_mirror
 from netsched_exporter import addresses, logs
 
 AddressFlag = Annotated[str, flag("--address", metavar="HOST:PORT", help="Where to listen.")]
@@ -82,9 +82,7 @@ def scorer(
         keeper = SnapshotKeeper(TopologyFile(topology), min(common.refresh_interval, 1.0), "scorer")
     else:
         store = prometheus.connect()
-        keeper = SnapshotKeeper(
-            lambda: fetch_snapshot(store), common.refresh_interval, "scorer", lambda: fetch_mirror(api)
-        )
+        keeper = SnapshotKeeper(Follower(store), common.refresh_interval, "scorer", lambda: fetch_mirror(api))
     api = kube.connect()
     server = Scorer(api, Cluster(common.zone_label), keeper, same_node_quality, max_snapshot_age)
     serve(server.app, _listen(address, SCORER_PORT), server.start)

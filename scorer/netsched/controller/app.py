@@ -24,7 +24,7 @@ from netsched.serving import server
 from netsched.serving.keeper import SnapshotKeeper
 from netsched.sources import kinds
 from netsched.sources.kube import APPGROUPS, LEASES, Kube
-from netsched.sources.measurements import fetch_mirror, fetch_snapshot
+from netsched.sources.measurements import Follower, fetch_mirror
 from netsched.sources.prometheus import Prometheus
 from netsched.sources.watch import Watches
 from netsched_alerts import names
@@ -55,7 +55,7 @@ class Controller:
         self._cluster.on_pod = self._note_pod
         self._watches = Watches(kube, self._cluster, kinds.OBSERVED)
         self._keeper = SnapshotKeeper(
-            lambda: fetch_snapshot(prometheus),
+            Follower(prometheus),
             settings.refresh_interval,
             "controller",
             lambda: fetch_mirror(kube),

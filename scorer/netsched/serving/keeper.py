@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from netsched.model.errors import NetschedError, SourceError
+from netsched.model.names import LATENCY, LOSS
 from netsched.model.snapshot import Snapshot
 from netsched.sources.files import load_topology
 from netsched_alerts import names
@@ -94,9 +96,14 @@ class SnapshotKeeper:
         if held is None or fresh.measured_at is None or time.time() - self._accepted > SUSPICION_SECONDS:
             return
         # Links per node, so that a cluster that really shrank is believed at once.
-        have, had = (len(each.links.source) / len(each.nodes) for each in (fresh, held))
+        have, had = (_probed_links(each) / len(each.nodes) for each in (fresh, held))
         if have < SUSPICIOUS_SHARE * min(had, len(fresh.nodes) - 1):
             raise SourceError("Prometheus answered with far fewer links than before")
+
+
+def _probed_links(snapshot: Snapshot) -> int:
+    """Bandwidth does not count: it is read less often, so it may be whole when the rest is not."""
+    return int((~np.isnan(snapshot.links.values[[LATENCY, LOSS]])).any(axis=0).sum())
 
 
 class TopologyFile:

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from netsched.model.errors import InputError, SourceError
 from netsched.model.estimate import Column, build_snapshot
 from netsched.model.names import TOPOLOGY_NAME
-from netsched.model.snapshot import Snapshot
+from netsched.model.snapshot import Array, Snapshot
 from netsched.model.topology import parse_mirror
 from netsched.sources.kube import TOPOLOGIES, Kube
 from netsched.sources.prometheus import Prometheus, Sample
@@ -26,6 +26,20 @@ class _Metric(NamedTuple):
     offset_scale: float
 
 
+class _Links(NamedTuple):
+    """One metric's links. Their ends are indexes into `nodes`."""
+
+    nodes: list[str]
+    source: Array
+    target: Array
+    values: Array
+
+    def column(self, numbers: dict[str, int]) -> Column:
+        """In the given numbering of nodes, which grows by those that it lacks."""
+        number = np.array([numbers.setdefault(node, len(numbers)) for node in self.nodes], dtype=np.intp)
+        return number[self.source], number[self.target], self.values
+
+
 _METRICS = (
     _Metric(names.LINK_RTT, names.ZONE_RTT, names.NODE_RTT_EXCESS, 1e3, 1e3),
     _Metric(names.LINK_BANDWIDTH, names.ZONE_BANDWIDTH, names.NODE_BANDWIDTH_FACTOR, 8e-6, 1.0),
@@ -39,11 +53,42 @@ def fetch_snapshot(prometheus: Prometheus, at: float | None = None) -> Snapshot:
     The bounds are the extremes of the links as read, which is what the rules for the bounds record:
     reading those in a query of their own could give bounds from another evaluation than the links.
     """
+    return _assemble(prometheus, at, lambda metric: _read_links(prometheus, metric, at))
 
+
+class Follower:
+    """Reads snapshot after snapshot, but a metric's links only once for each evaluation of its rules.
+
+    The links are nearly all of a refresh's cost, to Prometheus and to us.
+    """
+
+    def __init__(self, prometheus: Prometheus) -> None:
+        self._prometheus = prometheus
+        self._held: dict[_Metric, tuple[list[float], _Links]] = {}
+
+    def __call__(self) -> Snapshot:
+        return _assemble(self._prometheus, None, self._links)
+
+    def _links(self, metric: _Metric) -> _Links:
+        # The baseline is recorded after the links and read before them, so they are at least as new as it.
+        query = f"max(timestamp({self._prometheus.selector(metric.baseline)}))"
+        evaluated = [sample.value for sample in self._prometheus.query(query)]
+        held_from, links = self._held.get(metric, ([], None))
+        if not (links and links.nodes and evaluated and evaluated == held_from):
+            links = _read_links(self._prometheus, metric, None)
+            self._held[metric] = evaluated, links
+        return links
+
+
+def _read(prometheus: Prometheus, metric: str, by: str, at: float | None) -> Iterator[Sample]:
+    # The maximum folds the copies from an HA pair, and fewer labels halve the reply.
+    for piece in prometheus.pieces(f"max by ({by}) ({prometheus.selector(metric)})", at):
+        yield from (sample for sample in piece if math.isfinite(sample.value))
+
+
+def _assemble(prometheus: Prometheus, at: float | None, links_of: Callable[[_Metric], _Links]) -> Snapshot:
     def read(metric: str, by: str) -> Iterator[Sample]:
-        # The maximum folds the copies from an HA pair, and fewer labels halve the reply.
-        for piece in prometheus.pieces(f"max by ({by}) ({prometheus.selector(metric)})", at):
-            yield from (sample for sample in piece if math.isfinite(sample.value))
+        return _read(prometheus, metric, by, at)
 
     def per_node(metric: str, scale: float = 1.0) -> dict[str, float]:
         return {labels.get("node", ""): value * scale for labels, value in read(metric, "node")}
@@ -63,7 +108,7 @@ def fetch_snapshot(prometheus: Prometheus, at: float | None = None) -> Snapshot:
     unreachable = list(read(names.NODE_UNREACHABLE, "node,zone"))
     zones = {labels["node"]: labels.get("zone", "") for labels, _ in unreachable + probes if "node" in labels}
     numbers = {name: number for number, name in enumerate(zones)}
-    columns = [_column(read(m.link, "source_node,target_node"), m.scale, numbers) for m in _METRICS]
+    columns = [links_of(metric).column(numbers) for metric in _METRICS]
     if not probes or not any(len(values) for _, _, values in columns):
         raise SourceError(
             f"Prometheus at {prometheus.url} has no {names.LINK_RTT if probes else names.NODE_LAST_PROBE}: "
@@ -91,12 +136,13 @@ def fetch_mirror(kube: Kube) -> Snapshot:
         raise InputError(f"NetworkTopology {TOPOLOGY_NAME}: {error}") from None
 
 
-def _column(samples: Iterator[Sample], scale: float, numbers: dict[str, int]) -> Column:
+def _read_links(prometheus: Prometheus, metric: _Metric, at: float | None) -> _Links:
+    numbers: dict[str, int] = {}
     # Not lists: turning a long one into an array, or freeing it, holds up requests for milliseconds.
     sources, targets, values = array("q"), array("q"), array("d")
-    for labels, value in samples:
+    for labels, value in _read(prometheus, metric.link, "source_node,target_node", at):
         if len(labels) == 2:
             sources.append(numbers.setdefault(labels["source_node"], len(numbers)))
             targets.append(numbers.setdefault(labels["target_node"], len(numbers)))
             values.append(value)
-    return np.array(sources, dtype=np.intp), np.array(targets, dtype=np.intp), np.array(values) * scale
+    return _Links(list(numbers), np.array(sources), np.array(targets), np.array(values) * metric.scale)

@@ -33,7 +33,7 @@ Samples = Iterable[tuple[dict[str, str], float]]
 
 
 class Feed(ThreadingHTTPServer):
-    """Answers each query for a rule with the next of the snapshots, whose probes are always fresh."""
+    """Answers each query for a rule with the next of the snapshots, as if just evaluated."""
 
     def __init__(self, snapshots: Iterable[Snapshot], port: int = 0) -> None:
         self.show(snapshots)
@@ -44,6 +44,8 @@ class Feed(ThreadingHTTPServer):
         self._replies = {name: itertools.cycle([each[name] for each in readings]) for name in readings[0]}
 
     def reply(self, query: str) -> bytes:
+        if "timestamp(" in query:
+            return _vector([({}, time.time())])
         name = _METRIC.findall(query)[0]
         body = next(self._replies[name]) if name in self._replies else _vector(())
         if name == names.NODE_LAST_PROBE:
