@@ -10,7 +10,7 @@ groups:
       max by (cluster, source_node, target_node, source_zone, target_zone) (increase(netsched_link_probes_total[4m]) > 0 and on (cluster, source_node, target_node, source_zone, target_zone) netsched_link_probes_total)
   - record: link:netsched_down:bool
     expr: |-
-      group by (cluster, source_node, target_node, source_zone, target_zone) (link:netsched_probes:increase unless on (cluster, source_node, target_node, source_zone, target_zone) (link:netsched_rtt_seconds:avg or netsched_link_refused))
+      group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_silent and on (cluster, source_node) changes(netsched_probe_last_round_timestamp_seconds[4m]) > 0)
   - record: link:netsched_loss_ratio:rate
     expr: |-
       (max by (cluster, source_node, target_node, source_zone, target_zone) (link:netsched_down:bool))
@@ -153,7 +153,7 @@ groups:
       group by (cluster, symptom) ((count by (cluster, symptom) (zone:netsched_fault:bool) >= 2) > on (cluster) group_left () count by (cluster) (zone:netsched_nodes:count) / 2)
   - record: cluster:netsched_culprit:gravity
     expr: |-
-      (5 * group by (cluster) ((count by (cluster) (link:netsched_down:bool or on (cluster, source_node, target_node, source_zone, target_zone) group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered)) >= 2) unless (count by (cluster) (link:netsched_down:bool or on (cluster, source_node, target_node, source_zone, target_zone) group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered)) >= 2) <= 4 * count by (cluster) (link:netsched_rtt_seconds:avg)))
+      (5 * group by (cluster) ((count by (cluster) (link:netsched_down:bool or on (cluster, source_node, target_node, source_zone, target_zone) group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered)) >= 2) unless (count by (cluster) (link:netsched_down:bool or on (cluster, source_node, target_node, source_zone, target_zone) group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered)) >= 2) <= 4 * sum by (cluster) (node:netsched_observers:count or -link:netsched_down:bool)))
       or
       (((5 * group by (cluster) (cluster:netsched_fault:bool{symptom="down"}))
       or
@@ -192,11 +192,11 @@ groups:
         unless on (cluster, source_zone, target_zone) (zone_pair:netsched_blamed:gravity <= on (cluster, target_zone) group_left () max by (cluster, target_zone) (label_replace(zone:netsched_blamed:gravity, "target_zone", "$1", "zone", "(.*)"))))
   - record: zone_pair:netsched_culprit:gravity
     expr: |-
-      max by (cluster, source_zone, target_zone) ((zone_pair:netsched_unexplained:gravity unless on (cluster, source_zone, target_zone) (0 * zone_pair:netsched_unexplained:gravity + on (cluster, source_zone) group_left () max by (cluster, source_zone) (label_replace(label_replace(netsched_probe_name_hash{of="zone"}, "zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "zone", "(.*)"))
-        > on (cluster, target_zone) group_left () max by (cluster, target_zone) (label_replace(label_replace(netsched_probe_name_hash{of="zone"}, "zone", "$1", "source_zone", "(.*)"), "target_zone", "$1", "zone", "(.*)"))))
+      max by (cluster, source_zone, target_zone) ((zone_pair:netsched_unexplained:gravity unless on (cluster, source_zone, target_zone) (0 * zone_pair:netsched_unexplained:gravity + on (cluster, source_zone) group_left () max by (cluster, source_zone) (netsched_probe_name_hash{of="zone"})
+        > on (cluster, target_zone) group_left () label_replace(max by (cluster, source_zone) (netsched_probe_name_hash{of="zone"}), "target_zone", "$1", "source_zone", "(.*)")))
       or
-      (label_replace(label_replace(label_replace(zone_pair:netsched_unexplained:gravity and on (cluster, source_zone, target_zone) (0 * zone_pair:netsched_unexplained:gravity + on (cluster, source_zone) group_left () max by (cluster, source_zone) (label_replace(label_replace(netsched_probe_name_hash{of="zone"}, "zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "zone", "(.*)"))
-        > on (cluster, target_zone) group_left () max by (cluster, target_zone) (label_replace(label_replace(netsched_probe_name_hash{of="zone"}, "zone", "$1", "source_zone", "(.*)"), "target_zone", "$1", "zone", "(.*)"))), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
+      (label_replace(label_replace(label_replace(zone_pair:netsched_unexplained:gravity and on (cluster, source_zone, target_zone) (0 * zone_pair:netsched_unexplained:gravity + on (cluster, source_zone) group_left () max by (cluster, source_zone) (netsched_probe_name_hash{of="zone"})
+        > on (cluster, target_zone) group_left () label_replace(max by (cluster, source_zone) (netsched_probe_name_hash{of="zone"}), "target_zone", "$1", "source_zone", "(.*)")), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
   - record: node:netsched_blamed:gravity
     expr: |-
       (5 * group by (cluster, node, zone) (node:netsched_lost:bool and on (cluster, node, zone) (max by (cluster, node, zone) (label_replace(label_replace(sum by (cluster, target_node, target_zone) (2 * (link:netsched_down:bool and on (cluster, source_zone, target_zone) zone_pair:netsched_blamed:gravity == 5) or 3 * link:netsched_down:bool), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)")) > on (cluster, node, zone) 2 * node:netsched_observers:count)))
@@ -266,11 +266,11 @@ groups:
         unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_some_links_faulty:gravity, "target_node", "$1", "node", "(.*)")))
   - record: link:netsched_culprit:gravity
     expr: |-
-      max by (cluster, source_node, target_node, source_zone, target_zone) ((link:netsched_alone:gravity unless on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (label_replace(label_replace(last_over_time(netsched_probe_name_hash{of="node"}[4m]), "node", "$1", "source_node", "(.*)"), "source_node", "$1", "node", "(.*)"))
-        > on (cluster, target_node) group_left () max by (cluster, target_node) (label_replace(label_replace(last_over_time(netsched_probe_name_hash{of="node"}[4m]), "node", "$1", "source_node", "(.*)"), "target_node", "$1", "node", "(.*)"))))
+      max by (cluster, source_node, target_node, source_zone, target_zone) ((link:netsched_alone:gravity unless on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node"}[4m]))
+        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node"}[4m])), "target_node", "$1", "source_node", "(.*)")))
       or
-      (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(link:netsched_alone:gravity and on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (label_replace(label_replace(last_over_time(netsched_probe_name_hash{of="node"}[4m]), "node", "$1", "source_node", "(.*)"), "source_node", "$1", "node", "(.*)"))
-        > on (cluster, target_node) group_left () max by (cluster, target_node) (label_replace(label_replace(last_over_time(netsched_probe_name_hash{of="node"}[4m]), "node", "$1", "source_node", "(.*)"), "target_node", "$1", "node", "(.*)"))), "was_node", "$1", "source_node", "(.*)"), "source_node", "$1", "target_node", "(.*)"), "target_node", "$1", "was_node", "(.*)"), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
+      (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(link:netsched_alone:gravity and on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node"}[4m]))
+        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node"}[4m])), "target_node", "$1", "source_node", "(.*)")), "was_node", "$1", "source_node", "(.*)"), "source_node", "$1", "target_node", "(.*)"), "target_node", "$1", "was_node", "(.*)"), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
   - record: node:netsched_culprit:gravity
     expr: |-
       ((node:netsched_blamed:gravity
@@ -476,7 +476,7 @@ groups:
       runbook_url: |-
         alerts/runbooks.md#netschedmtublackhole
 - name: netsched.bandwidth-and-bounds
-  interval: 30s
+  interval: 1m
   rules:
   - record: link:netsched_bandwidth_bytes_per_second:last
     expr: |-
@@ -552,8 +552,8 @@ groups:
         alerts/runbooks.md#netschedappgroupinvalid
   - alert: NetschedExporterDown
     expr: |-
-      ((max by (cluster, node) (netsched_node_ready) == 1) unless on (cluster, node) (max by (cluster, node, zone) (label_replace(label_replace(max by (cluster, source_node, source_zone) (netsched_probe_last_round_timestamp_seconds), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)")) or node:netsched_unreachable:bool))
-        unless on (cluster) ((count by (cluster) ((max by (cluster, node) (netsched_node_ready) == 1) unless on (cluster, node) (max by (cluster, node, zone) (label_replace(label_replace(max by (cluster, source_node, source_zone) (netsched_probe_last_round_timestamp_seconds), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)")) or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready) == 1) / 2)
+      ((max by (cluster, node) (netsched_node_ready) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool))
+        unless on (cluster) ((count by (cluster) ((max by (cluster, node) (netsched_node_ready) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready) == 1) / 2)
     for: 5m
     labels:
       severity: warning
@@ -566,7 +566,7 @@ groups:
         alerts/runbooks.md#netschedexporterdown
   - alert: NetschedExportersNotScraped
     expr: |-
-      ((count by (cluster) ((max by (cluster, node) (netsched_node_ready) == 1) unless on (cluster, node) (max by (cluster, node, zone) (label_replace(label_replace(max by (cluster, source_node, source_zone) (netsched_probe_last_round_timestamp_seconds), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)")) or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready) == 1) / 2)
+      ((count by (cluster) ((max by (cluster, node) (netsched_node_ready) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready) == 1) / 2)
       or
       (0 * absent(netsched_probe_last_round_timestamp_seconds or netsched_node_ready))
     for: 5m
@@ -582,7 +582,7 @@ groups:
   - alert: NetschedNodeUnmeasured
     expr: |-
       max by (cluster, node, zone) (label_replace(label_replace(count by (cluster, target_node, target_zone) (group by (cluster, source_node, target_node, target_zone) (netsched_link_unanswered)), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))
-        and on (cluster, node) max by (cluster, node, zone) (label_replace(label_replace(max by (cluster, source_node, source_zone) (netsched_probe_last_round_timestamp_seconds), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)"))
+        and on (cluster, node) label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)")
         unless on (cluster, node) node:netsched_observers:count
         unless on (cluster) cluster:netsched_culprit:gravity == 5
     for: 5m
@@ -603,8 +603,8 @@ groups:
         unless on (cluster) cluster:netsched_culprit:gravity == 5) unless on (cluster, source_zone, target_zone) (0 * (count by (cluster, source_zone, target_zone) (group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered and netsched_link_unanswered offset 2m)
         and on (cluster, target_node) max by (cluster, target_node) (label_replace((node:netsched_observers:count unless on (cluster, node) node:netsched_unreachable:bool), "target_node", "$1", "node", "(.*)")))
         unless on (cluster, source_zone, target_zone) zone_pair:netsched_blamed:gravity == 5
-        unless on (cluster) cluster:netsched_culprit:gravity == 5) + on (cluster, source_zone) group_left () max by (cluster, source_zone) (label_replace(label_replace(netsched_probe_name_hash{of="zone"}, "zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "zone", "(.*)"))
-        > on (cluster, target_zone) group_left () max by (cluster, target_zone) (label_replace(label_replace(netsched_probe_name_hash{of="zone"}, "zone", "$1", "source_zone", "(.*)"), "target_zone", "$1", "zone", "(.*)"))))
+        unless on (cluster) cluster:netsched_culprit:gravity == 5) + on (cluster, source_zone) group_left () max by (cluster, source_zone) (netsched_probe_name_hash{of="zone"})
+        > on (cluster, target_zone) group_left () label_replace(max by (cluster, source_zone) (netsched_probe_name_hash{of="zone"}), "target_zone", "$1", "source_zone", "(.*)")))
       or
       (label_replace(label_replace(label_replace((count by (cluster, source_zone, target_zone) (group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered and netsched_link_unanswered offset 2m)
         and on (cluster, target_node) max by (cluster, target_node) (label_replace((node:netsched_observers:count unless on (cluster, node) node:netsched_unreachable:bool), "target_node", "$1", "node", "(.*)")))
@@ -612,8 +612,8 @@ groups:
         unless on (cluster) cluster:netsched_culprit:gravity == 5) and on (cluster, source_zone, target_zone) (0 * (count by (cluster, source_zone, target_zone) (group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered and netsched_link_unanswered offset 2m)
         and on (cluster, target_node) max by (cluster, target_node) (label_replace((node:netsched_observers:count unless on (cluster, node) node:netsched_unreachable:bool), "target_node", "$1", "node", "(.*)")))
         unless on (cluster, source_zone, target_zone) zone_pair:netsched_blamed:gravity == 5
-        unless on (cluster) cluster:netsched_culprit:gravity == 5) + on (cluster, source_zone) group_left () max by (cluster, source_zone) (label_replace(label_replace(netsched_probe_name_hash{of="zone"}, "zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "zone", "(.*)"))
-        > on (cluster, target_zone) group_left () max by (cluster, target_zone) (label_replace(label_replace(netsched_probe_name_hash{of="zone"}, "zone", "$1", "source_zone", "(.*)"), "target_zone", "$1", "zone", "(.*)"))), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
+        unless on (cluster) cluster:netsched_culprit:gravity == 5) + on (cluster, source_zone) group_left () max by (cluster, source_zone) (netsched_probe_name_hash{of="zone"})
+        > on (cluster, target_zone) group_left () label_replace(max by (cluster, source_zone) (netsched_probe_name_hash{of="zone"}), "target_zone", "$1", "source_zone", "(.*)")), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
     for: 5m
     labels:
       severity: warning
@@ -626,7 +626,7 @@ groups:
         alerts/runbooks.md#netschedlinksunanswered
   - alert: NetschedRulesAbsent
     expr: |-
-      count by (cluster) (max by (cluster, node, zone) (label_replace(label_replace(max by (cluster, source_node, source_zone) (netsched_probe_peers), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)")) > 0)
+      count by (cluster) (group by (cluster, source_node) (netsched_probe_peers > 0))
         unless on (cluster) (cluster:netsched_link_probes:median or cluster:netsched_culprit:gravity)
     for: 5m
     labels:
@@ -640,7 +640,7 @@ groups:
         alerts/runbooks.md#netschedrulesabsent
   - alert: NetschedDataStale
     expr: |-
-      (time() - max by (cluster, node, zone) (label_replace(label_replace(max by (cluster, source_node, source_zone) (netsched_probe_last_round_timestamp_seconds), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)")) > 300.0)
+      (max by (cluster, node, zone) (label_replace(label_replace(max by (cluster, source_node, source_zone) (time() - max by (cluster, source_node, source_zone) (netsched_probe_last_round_timestamp_seconds) > 300.0), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)")))
       or
       (max by (cluster, component) (netsched_snapshot_age_seconds) > 300.0)
     for: 5m

@@ -51,7 +51,8 @@ def _zones(settings: RuleSettings) -> list[Record]:
     )
     unanswered = f"group by ({LINK}) ({scraped(raw.LINK_UNANSWERED, settings)})"
     silent = f"(count by ({CLUSTER}) ({names.LINK_DOWN} or on ({LINK}) {unanswered}) >= 2)"
-    blocked = f"{silent} unless {silent} <= 4 * count by ({CLUSTER}) ({names.LINK_RTT})"
+    answering = f"sum by ({CLUSTER}) ({names.NODE_OBSERVERS} or -{names.LINK_DOWN})"
+    blocked = f"{silent} unless {silent} <= 4 * {answering}"
     several_nodes = f"and on ({ZONE}) {names.ZONE_NODES} > 1"
     return [
         Record(names.ZONE_FAULTY_PAIRS, f"count by ({ZONE}, symptom) {pairs}"),
@@ -172,14 +173,15 @@ def _name_hash(settings: RuleSettings, label: str) -> str:
     if label == "node":
         # Outlasts an exporter's restart, which would otherwise turn a link's alert around.
         hashes = f"last_over_time({hashes}[{settings.loss_window}])"
-    return copy_labels(hashes, **{label: f"source_{label}"})
+    return f"max by (cluster, source_{label}) ({hashes})"
 
 
 def _folded(things: str, labels: str, label: str, hashes: str) -> str:
     """Fold a → b and b → a into one series. PromQL cannot order names, so exporters give each a number."""
+    of_targets = copy_labels(hashes, **{f"target_{label}": f"source_{label}"})
     backward = (
-        f"(0 * {things} + on (cluster, source_{label}) group_left () {at_end(hashes, 'source', label)}\n"
-        f"  > on (cluster, target_{label}) group_left () {at_end(hashes, 'target', label)})"
+        f"(0 * {things} + on (cluster, source_{label}) group_left () {hashes}\n"
+        f"  > on (cluster, target_{label}) group_left () {of_targets})"
     )
     turned = f"{things} and on ({labels}) {backward}"
     for kind in dict.fromkeys((label, "zone")):

@@ -3,7 +3,7 @@
 from netsched_alerts import names
 from netsched_alerts.blame import both_directions_as_one
 from netsched_alerts.model import Alert, Gravity
-from netsched_alerts.promql import CLUSTER, LINK, PAIR, at_end, either, per_node, scraped
+from netsched_alerts.promql import CLUSTER, LINK, PAIR, at_end, copy_labels, either, per_node, scraped
 from netsched_alerts.settings import RuleSettings
 from netsched_exporter import names as raw
 
@@ -48,7 +48,7 @@ def _groups(settings: RuleSettings) -> list[Alert]:
 def _probes(settings: RuleSettings) -> list[Alert]:
     ready = f"(max by (cluster, node) ({scraped(names.NODE_READY, settings)}) == 1)"
     # Raw metrics, not recorded ones: these alerts must be right when the recording rules are not.
-    scraped_nodes = per_node("max", scraped(raw.PROBE_LAST_ROUND, settings))
+    scraped_nodes = copy_labels(scraped(raw.PROBE_LAST_ROUND, settings), node="source_node")
     missing = f"({ready} unless on (cluster, node) ({scraped_nodes} or {names.NODE_UNREACHABLE}))"
     most_missing = f"(count by ({CLUSTER}) {missing} >= 2) > on ({CLUSTER}) count by ({CLUSTER}) {ready} / 2"
     anything = " or ".join(scraped(metric, settings) for metric in (raw.PROBE_LAST_ROUND, names.NODE_READY))
@@ -121,13 +121,14 @@ def _never_answered(settings: RuleSettings) -> Alert:
 
 def _data(settings: RuleSettings) -> list[Alert]:
     stale = f"> {settings.stale_seconds}"
-    probe_age = f"time() - {per_node('max', scraped(raw.PROBE_LAST_ROUND, settings))}"
+    last_round = f"max by (cluster, source_node, source_zone) ({scraped(raw.PROBE_LAST_ROUND, settings)})"
+    probing = f"group by (cluster, source_node) ({scraped(raw.PROBE_PEERS, settings)} > 0)"
     snapshot_age = f"max by (cluster, component) ({scraped(names.SNAPSHOT_AGE, settings)})"
     no_snapshot = scraped(names.SCORER_NEUTRAL, settings, 'reason=~"no_snapshot|not_synced"')
     return [
         Alert(
             "NetschedRulesAbsent",
-            f"count by ({CLUSTER}) ({per_node('max', scraped(raw.PROBE_PEERS, settings))} > 0)\n"
+            f"count by ({CLUSTER}) ({probing})\n"
             f"  unless on ({CLUSTER}) ({names.CLUSTER_LINK_PROBES} or {names.CLUSTER_CULPRIT})",
             settings.health_for,
             "warning",
@@ -137,7 +138,7 @@ def _data(settings: RuleSettings) -> list[Alert]:
         ),
         Alert(
             "NetschedDataStale",
-            either(f"{probe_age} {stale}", f"{snapshot_age} {stale}"),
+            either(per_node("max", f"time() - {last_round} {stale}"), f"{snapshot_age} {stale}"),
             settings.health_for,
             "warning",
             "Network data is stale.",

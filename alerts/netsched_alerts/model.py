@@ -40,4 +40,5 @@ class Group:
     """Rules that Prometheus evaluates in order, so that each sees the results of those before it."""
 
     name: str
+    interval: str
     rules: list[Record | Alert]

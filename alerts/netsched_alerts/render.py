@@ -18,10 +18,14 @@ def rule_groups(settings: RuleSettings) -> list[Group]:
     # From figure to alert is one group, so that an alert never sees half of an evaluation's blame.
     network = [*figure_rules(settings), *fault_rules(settings), *blame_rules(settings)]
     return [
-        Group("netsched.network", [*network, *network_alerts(settings)]),
-        # A third of the work, which nothing urgent waits for. Groups are evaluated side by side.
-        Group("netsched.bandwidth-and-bounds", [*bandwidth_rules(settings), *bound_rules()]),
-        Group("netsched.health", [*health_alerts(settings)]),
+        Group("netsched.network", settings.interval, [*network, *network_alerts(settings)]),
+        # Two fifths of the passes over the links, which nothing urgent waits for.
+        Group(
+            "netsched.bandwidth-and-bounds",
+            settings.slow_interval,
+            [*bandwidth_rules(settings), *bound_rules()],
+        ),
+        Group("netsched.health", settings.interval, [*health_alerts(settings)]),
     ]
 
 
@@ -30,7 +34,7 @@ def rule_file(settings: RuleSettings) -> str:
     groups = [
         {
             "name": group.name,
-            "interval": settings.interval,
+            "interval": group.interval,
             "rules": [_rule(rule, settings) for rule in group.rules],
         }
         for group in rule_groups(settings)

@@ -72,6 +72,10 @@ class RuleSettings:
         default="", metadata=_about(SELECTOR, "Label matchers added to every metric scraped from netsched.")
     )
     interval: str = field(default="30s", metadata=_about(DURATION, "How often the rules are evaluated."))
+    slow_interval: str = field(
+        default="1m",
+        metadata=_about(DURATION, "The same for bandwidth and the bounds. Keep it to 4m or less."),
+    )
     rtt_window: str = field(default="2m", metadata=_about(DURATION, "A link's RTT is the mean over this."))
     loss_window: str = field(
         default="4m",
@@ -147,6 +151,7 @@ class RuleSettings:
         """Windows of seconds, for a lab that scrapes every second and probes several times a second."""
         return cls(
             interval="2s",
+            slow_interval="2s",
             rtt_window="6s",
             loss_window="20s",
             history="10m",

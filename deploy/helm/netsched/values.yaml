@@ -138,6 +138,8 @@ rules:
   selector: ''
   # How often the rules are evaluated.
   interval: 30s
+  # The same for bandwidth and the bounds. Keep it to 4m or less.
+  slowInterval: 1m
   # A link's RTT is the mean over this.
   rttWindow: 2m
   # A link's loss is counted over this. Keep it to four scrapes or more.

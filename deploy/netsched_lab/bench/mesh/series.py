@@ -82,13 +82,18 @@ def run(sizes: list[int]) -> None:
 def count_series(size: int) -> Count:
     network = four_zones((size - 3 * (size // 4), size // 4, size // 4, size // 4))
     seconds = max(1, size // 250)
-    window = f"{4 * seconds}s"
+    step, window = f"{seconds}s", f"{4 * seconds}s"
     settings = replace(
-        RuleSettings.quick(), interval=f"{seconds}s", rtt_window=window, loss_window=window, warm_up=window
+        RuleSettings.quick(),
+        interval=step,
+        slow_interval=step,
+        rtt_window=window,
+        loss_window=window,
+        warm_up=window,
     )
     with Sandbox() as sandbox, Pages() as pages:
         pages.show(network)
-        prometheus = start_prometheus(sandbox, rule_file(settings), f"{seconds}s")
+        prometheus = start_prometheus(sandbox, rule_file(settings), step)
         pages.announce(prometheus)
         before = _settled_series(prometheus, pages, seconds)
         raw = int(prometheus.value("sum(scrape_samples_scraped + 5)") or 0)  # each scrape adds five
@@ -165,6 +170,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         self.send_response(200)
+        self.send_header("Content-Type", "text/plain; version=0.0.4")
         self.end_headers()
         self.wfile.write(self.server.pages[self.path[1:]].replace("NOW", str(int(time.time()))).encode())
 

@@ -39,6 +39,10 @@ def run(
     ] = None,
     minutes: Annotated[float, typer.Option(min=1, help="Length of the largest cluster's memory run.")] = 20,
     svg: Annotated[Path | None, typer.Option(dir_okay=False, help="Plot rates and latencies here.")] = None,
+    prometheus: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, resolve_path=True, help="The program to run the rules in."),
+    ] = None,
 ) -> None:
     """What netsched costs as the cluster grows. For all parts, allow an hour and 16 GiB of memory."""
     parts, sizes = set(part or Part), sorted(set(nodes or SIZES))
@@ -49,14 +53,15 @@ def run(
     figures = {}
     for size in sizes:
         long_run = Part.MEMORY in parts and size == sizes[-1]
-        figures[size] = _measure(World(size), parts, minutes if long_run else min(minutes, SHORT_MINUTES))
+        length = minutes if long_run else min(minutes, SHORT_MINUTES)
+        figures[size] = _measure(World(size), parts, length, prometheus)
     if Part.GROWTH in parts and len(sizes) >= 2:
         print_growth(figures, *sizes[-2:])
     if svg:
         svg.write_text(plot.draw(figures))
 
 
-def _measure(world: World, parts: set[Part], minutes: float) -> Figures:
+def _measure(world: World, parts: set[Part], minutes: float, prometheus: Path | None) -> Figures:
     print(f"\n=== {world.size:,} nodes, {world.size * PODS_A_NODE:,} pods, {len(world.groups)} groups ===")
     if Part.GROWTH in parts:
         parts = parts | {Part.STEERED, Part.FIRST_POD, Part.MEMORY, Part.RULES}
@@ -76,7 +81,7 @@ def _measure(world: World, parts: set[Part], minutes: float) -> Figures:
             for name, measure in staged.items():
                 figures |= measure(stage) if name in parts else {}
     if Part.RULES in parts:
-        figures |= rules.run(world)
+        figures |= rules.run(world, prometheus)
     if Part.QUALITY in parts and world.size >= quality.LEAST_NODES:
         quality.run(world)
     return figures

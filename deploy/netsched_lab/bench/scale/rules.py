@@ -4,9 +4,11 @@ The exporters' pages are generated, as in the mesh benchmark.
 """
 
 import time
-from statistics import median
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean, median
 
-from netsched.sources.measurements import fetch_snapshot
+from netsched.sources.measurements import Follower
 from netsched.sources.prometheus import Access, Prometheus
 from netsched_alerts import RuleSettings, names, rule_file
 from netsched_exporter.units import parse_duration
@@ -20,61 +22,72 @@ from netsched_lab.sandbox import Sandbox
 from netsched_lab.waiting import wait_for
 
 REFRESH_SECONDS = 15
-ROUNDS = 3
+MEASURED_SECONDS = 180
 # What "well inside its interval" is taken to mean.
 WELL_INSIDE = 0.5
 
 
-def run(world: World) -> Figures:
+def run(world: World, program: Path | None = None) -> Figures:
     settings = RuleSettings()
     with Sandbox() as sandbox, Pages() as pages:
         pages.show(world.network)
-        prometheus = monitoring.start_prometheus(sandbox, rule_file(settings), settings.interval)
+        prometheus = monitoring.start_prometheus(
+            sandbox, rule_file(settings), settings.interval, program=str(program or "")
+        )
         pages.announce(prometheus)
         links = len(pages.links)
         wait_for(
             lambda: prometheus.value(f"count({names.LINK_LOSS})") == links, "every link", PATIENCE, every=10
         )
-        return measure(prometheus, parse_duration(settings.interval))
+        return measure(prometheus, settings)
 
 
-def measure(prometheus: monitoring.Prometheus, interval: float) -> Figures:
+def measure(prometheus: monitoring.Prometheus, settings: RuleSettings) -> Figures:
+    """Of a Prometheus that scrapes, evaluates and answers one server's refreshes, all at once."""
+    follow = Follower(Prometheus(Access(prometheus.url, timeout=PATIENCE)))
     # The first evaluation of all the links also creates their series.
-    time.sleep(interval)
-    began, spent, rounds = time.monotonic(), cpu_seconds(prometheus.process), []
-    for _ in range(ROUNDS):
-        time.sleep(interval)
-        rounds.append(prometheus.get("/api/v1/rules")["data"]["groups"])
+    time.sleep(parse_duration(settings.slow_interval))
+    follow()
+    began, spent, refreshes = time.monotonic(), cpu_seconds(prometheus.process), []
+    evaluations: dict[tuple[str, float], dict[str, float]] = defaultdict(dict)
+    while time.monotonic() < began + MEASURED_SECONDS:
+        time.sleep(REFRESH_SECONDS)
+        asked = time.perf_counter()
+        follow()
+        refreshes.append(time.perf_counter() - asked)
+        for group in prometheus.get("/api/v1/rules")["data"]["groups"]:
+            evaluations[group["name"], group["interval"]][group["lastEvaluation"]] = group["evaluationTime"]
     millicores = 1000 * (cpu_seconds(prometheus.process) - spent) / (time.monotonic() - began)
-    groups = {
-        same[0]["name"]: median(group["evaluationTime"] for group in same)
-        for same in zip(*rounds, strict=True)
-    }
-    refreshes = [_refresh_seconds(prometheus.url) for _ in range(ROUNDS)]
+    groups = {group: list(seconds.values()) for group, seconds in evaluations.items()}
     figures = {
         "series": prometheus.metric("prometheus_tsdb_head_series") or 0,
         "Prometheus MiB": memory_mib(prometheus.process),
         "Prometheus millicores": millicores,
-        "rule evaluation seconds": sum(groups.values()),
-        "refresh seconds": median(refreshes),
+        "rule seconds a minute": sum(60 / every * fmean(seconds) for (_, every), seconds in groups.items()),
+        "mean refresh seconds": fmean(refreshes),
     }
-    rows = {**{f"seconds for {name}": seconds for name, seconds in groups.items()}, **figures}
-    print_table(
-        "A real Prometheus with the default rules",
-        ("", ""),
-        ((name, f"{value:,.{0 if value >= 100 else 2}f}") for name, value in rows.items()),
-    )
-    for what, seconds, every in (
-        ("the slowest rule group", max(groups.values()), interval),
-        ("a refresh", figures["refresh seconds"], REFRESH_SECONDS),
-    ):
-        print_target(
-            f"{what} well inside its {every:.0f} s", f"{seconds:.2f} s", seconds <= WELL_INSIDE * every
-        )
+    version = prometheus.get("/api/v1/status/buildinfo")["data"]["version"]
+    _print(version, figures, groups | {("a refresh", REFRESH_SECONDS): refreshes})
     return figures
 
 
-def _refresh_seconds(url: str) -> float:
-    source, began = Prometheus(Access(url, timeout=PATIENCE)), time.perf_counter()
-    fetch_snapshot(source)
-    return time.perf_counter() - began
+def _print(version: str, figures: Figures, work: dict[tuple[str, float], list[float]]) -> None:
+    print_table(
+        f"Prometheus {version} with the default rules",
+        ("", ""),
+        ((name, f"{value:,.{0 if value >= 100 else 2}f}") for name, value in figures.items()),
+    )
+    print_table(
+        "Seconds for each rule group, and for a refresh of the snapshot",
+        ("", "every", "times", "median", "longest"),
+        (
+            (name, f"{every:.0f}", len(seconds), f"{median(seconds):.2f}", f"{max(seconds):.2f}")
+            for (name, every), seconds in work.items()
+        ),
+    )
+    for (name, every), seconds in work.items():
+        print_target(
+            f"{name} well inside its {every:.0f} s",
+            f"{median(seconds):.2f} s, at most {max(seconds):.2f} s",
+            median(seconds) <= WELL_INSIDE * every and max(seconds) < every,
+        )
