@@ -75,8 +75,10 @@ class Scorer:
         if snapshot is not None and snapshot is not self._in_use:
             view = View.of(snapshot)
             with self._watches.lock:
-                self._steering.use(view)
-                self._steering.fleet()
+                handover = self._steering.prepare(view)
+            handover.check_plans()
+            with self._watches.lock:
+                self._steering.take(handover)
             self._in_use = snapshot
 
     def _tidy(self) -> None:

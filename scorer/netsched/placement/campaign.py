@@ -17,6 +17,7 @@ from netsched.placement.demand import TEMPLATE_HASH, Batch, Demand, gather
 from netsched.placement.fleet import Fleet
 from netsched.placement.plan import Options, Plan, make_plan
 from netsched.placement.room import Room, room_for
+from netsched.placement.scores import node_scores
 
 # How long a pod may take to show as bound, if the cluster has it and if not.
 CLAIM_SECONDS = 15.0
@@ -53,6 +54,7 @@ class Campaign:
         self.doubt = "new"
         self.claims: dict[Key, Claim] = {}
         self._open: list[list[str]] = []
+        self._scores: dict[int, dict[str, list[int]]] = {}
         self._previous: dict[str, list[str]] = {}
         self._checked_against: Fleet | None = None
         self._mends = 0
@@ -82,9 +84,20 @@ class Campaign:
             self.doubt = "age"
         elif fleet.version != self.plan.fleet.version:
             self.doubt = "nodes"
-        elif fleet is not self._checked_against and self.plan.outdated_by(fleet):
-            self.doubt = "network"
+        elif fleet is not self._checked_against:
+            self.checked(fleet, self.plan.outdated_by(fleet))
+
+    def checked(self, fleet: Fleet, outdated: bool) -> None:
+        """Take note of how the plan stands up to a new snapshot."""
         self._checked_against = fleet
+        self.doubt = self.doubt or ("network" if outdated else "")
+
+    def scores(self, batch: int, node: str) -> list[int]:
+        """Of the plan's shortlist, for the replica that is meant for this node."""
+        assert self.plan
+        if batch not in self._scores:
+            self._scores[batch] = node_scores(self.plan, batch)
+        return self._scores[batch][node]
 
     def find(self, pod: Pod, workload: str, offered: Collection[str]) -> tuple[int, str] | None:
         """The batch and node that the plan has for this pod, if the scheduler offers that node."""
@@ -156,6 +169,7 @@ class Campaign:
                 self._previous.setdefault(batch.workload, []).extend(nodes)
             self.claims = {key: claim._replace(terms=None) for key, claim in self.claims.items()}
         self.plan, self._checked_against, self.doubt = None, None, self.doubt or "age"
+        self._scores = {}
 
     def reserved(self, now: float) -> list[Pod]:
         """The room that this group is about to take."""

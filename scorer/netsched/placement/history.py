@@ -1,7 +1,7 @@
 """The latest decisions, and the explanation of each.
 
-Working out an explanation costs more than the decision did, so it waits until someone asks, or until the
-decision is old enough that its snapshot should be let go.
+Working out an explanation costs several times what the decision did, so it waits until someone asks, or until
+the decision's snapshot must be let go.
 """
 
 import zlib
@@ -22,6 +22,8 @@ MOST_DECISIONS = 1000
 RUNNERS_UP = 3
 MOST_LINKS = 5
 FREEZE_AFTER_SECONDS = 30.0
+# Old snapshots that are kept: those with the most decisions, so that no burst is paid for during the next.
+MOST_KEPT = 4
 
 Json = dict[str, Any]
 
@@ -82,7 +84,12 @@ class History:
                 self.bindings[decision.followed] += 1
 
     def due(self, now: float) -> list[Decision]:
-        return [d for d in self._decisions.values() if d.grounds and now - d.time > FREEZE_AFTER_SECONDS]
+        """The decisions to freeze."""
+        resting: dict[int, list[Decision]] = {}
+        for decision in self._decisions.values():
+            if decision.grounds and now - decision.time > FREEZE_AFTER_SECONDS:
+                resting.setdefault(id(decision.grounds.fleet), []).append(decision)
+        return [decision for some in sorted(resting.values(), key=len)[:-MOST_KEPT] for decision in some]
 
     def explain(self, key: Key) -> Json | None:
         decision = self._decisions.get(key)

@@ -27,8 +27,9 @@ CROWDING_COST = 0.015
 ZONE_STEP = 0.004
 # A new layout replaces the old one only if it gains this much, so that noise moves nothing.
 LEAST_GAIN = 0.003
-# A link must change by this much before a plan is made again for it.
-REAL_CHANGE = 0.1
+# A node's mean link, or a single one, must change by this much before a plan is made again for it.
+# A few lost probes alone move a single link by 0.2.
+NODE_CHANGE, LINK_CHANGE = 0.1, 0.25
 # A plan that uses more nodes than this is checked against a new snapshot by a few links of each.
 WIDE_PLAN = 24
 LINKS_A_NODE = 16
@@ -88,25 +89,30 @@ class Plan:
         fixed = self.demand.fixed
         return {name: [pod.node for pod in fixed[name]] + nodes for name, nodes in self.planned.items()}
 
-    def alternatives(self, batch: int, node: str) -> tuple[Array, Array, Array]:
-        """For each shortlisted node, were the replica meant for `node` to go there instead:
+    def alternatives(self, batch: int, meant: Array) -> tuple[Array, Array, Array]:
+        """[meant, node]: were the replica meant for one shortlisted node to go to another instead,
 
         the link quality it would lose, whether it would break a rule of spread, and whether it would take
         room that the plan needs.
         """
-        problem, layout, here = self.problem, self.layout, self.names.index(node)
-        worth = problem.alone[batch] + layout.pull(batch)[0]
-        worth -= problem.coupling[batch, batch] @ problem.links[here]
-        penalty = np.zeros(len(worth))
+        problem, layout, rows = self.problem, self.layout, np.arange(len(meant))
+        worth = (
+            problem.alone[batch] + layout.pull(batch) - problem.coupling[batch, batch] @ problem.links[meant]
+        )
+        penalty = np.zeros(worth.shape)
         for rule in problem.rules[batch]:
-            counts = layout.counts(rule)
-            counts[0, rule.domain[here]] -= batch in rule.members
-            penalty += rule.marginal(counts, 1)[0]
-        loss = (worth[here] - worth) / problem.stake[batch]
-        return loss[:-1], (penalty > penalty[here])[:-1], layout.shortfall(batch)[0, :-1] > 0
+            counts = np.repeat(layout.counts(rule), len(meant), axis=0)
+            counts[rows, rule.domain[meant]] -= batch in rule.members
+            penalty += rule.marginal(counts, 1)
+        loss = (worth[rows, meant, None] - worth) / problem.stake[batch]
+        return (
+            loss[:, :-1],
+            (penalty > penalty[rows, meant, None])[:, :-1],
+            layout.shortfall(batch)[:, :-1] > 0,
+        )
 
     def outdated_by(self, fleet: Fleet) -> bool:
-        """Whether a link that this plan weighed has really changed; in a wide plan, a node's mean link."""
+        """Whether a node that this plan weighed has really changed; in a narrow plan, or one link."""
         used = {node for nodes in self.placement.values() for node in nodes}
         names = [name for name in sorted({*self.names, *used}) if name in self.fleet.index]
         if any(name not in fleet.index for name in names):
@@ -119,11 +125,11 @@ class Plan:
             for each in (self.fleet, fleet)
             for nodes, peers in [(each.snapshot.indexes(names), each.snapshot.indexes(others))]
         )
-        change = new - old
-        if wide:
-            metrics = np.sum([(0, 0, 0), *(each.metrics for each in self.demand.group.dependencies)], axis=0)
-            change = fleet.view.weights(metrics) @ change.mean(axis=2)
-        return bool(np.abs(change).max(initial=0) > REAL_CHANGE)
+        metrics = np.sum([(0, 0, 0), *(each.metrics for each in self.demand.group.dependencies)], axis=0)
+        change = np.tensordot(fleet.view.weights(metrics), new - old, axes=1)
+        if np.abs(change.mean(axis=1)).max(initial=0) > NODE_CHANGE:
+            return True
+        return not wide and bool(np.abs(change).max(initial=0) > LINK_CHANGE)
 
 
 def make_plan(

@@ -25,18 +25,23 @@ def follows_plan(plan: Plan, batch: int) -> bool:
     return not plan.problem.flat or bool(plan.problem.rules[batch])
 
 
-def node_scores(plan: Plan, batch: int, node: str) -> Array:
-    """A score for each shortlisted node, for the replica that is meant for `node`."""
+def node_scores(plan: Plan, batch: int) -> dict[str, list[int]]:
+    """For each node that a replica of the batch is meant for, the scores of all the shortlisted nodes.
+
+    All at once, since that costs hardly more than one, and leaves the batch's later pods nothing to work out.
+    """
+    names = list(dict.fromkeys(plan.slots[batch]))
     if not follows_plan(plan, batch):
         worth = plan.problem.alone[batch, :-1] / plan.problem.stake[batch]
         loss = worth.max() - worth
         # Crowding and liking are left to the default scheduler's own scores.
-        return np.where(loss <= 4 * NEAR_TIE, BEST, _graded(loss))
-    loss, breaks_spread, displaces = plan.alternatives(batch, node)
+        return dict.fromkeys(names, np.where(loss <= 4 * NEAR_TIE, BEST, _graded(loss)).tolist())
+    meant = np.array([plan.names.index(name) for name in names])
+    loss, breaks_spread, displaces = plan.alternatives(batch, meant)
     scores = np.where((loss <= NEAR_TIE) & ~displaces, ABOUT_AS_NEAR, _graded(loss))
     scores = np.where(breaks_spread, np.minimum(scores, SPREAD_BROKEN), scores)
-    scores[plan.names.index(node)] = BEST
-    return scores
+    scores[np.arange(len(meant)), meant] = BEST
+    return dict(zip(names, scores.tolist(), strict=True))
 
 
 def _graded(loss: Array) -> Array:

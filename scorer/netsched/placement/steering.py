@@ -5,13 +5,13 @@ Nothing here is thread-safe. Callers hold the lock that guards the cluster.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from netsched.model.cluster import Cluster
 from netsched.model.group import Group, Workload
 from netsched.model.objects import Owner, Pod
 from netsched.placement import scores
-from netsched.placement.campaign import PLAN_SECONDS, Campaign
+from netsched.placement.campaign import PLAN_SECONDS, STRANGER_CLAIM_SECONDS, Campaign
 from netsched.placement.fleet import Fleet
 from netsched.placement.history import Decision, Grounds, History
 from netsched.placement.limits import rejections
@@ -42,6 +42,20 @@ class Answer:
     plan_seconds: float = 0.0
 
 
+@dataclass
+class Handover:
+    """A new view on its way in, with the plans that pods are using."""
+
+    view: View
+    fleet: Fleet
+    plans: list[Plan]
+    outdated: dict[Plan, bool] = field(default_factory=dict)
+
+    def check_plans(self) -> None:
+        """This alone needs no lock: neither a plan nor a fleet's links ever change."""
+        self.outdated = {plan: plan.outdated_by(self.fleet) for plan in self.plans}
+
+
 class Steering:
     def __init__(
         self,
@@ -64,6 +78,18 @@ class Steering:
 
     def use(self, view: View) -> None:
         self._view, self._fleet = view, None
+
+    def prepare(self, view: View) -> Handover:
+        """Like `use`, in steps, for a caller that can do the slow one while pods are answered."""
+        now, fleet = self._clock(), Fleet(self.cluster, view)
+        active = (each for each in self._all_campaigns() if now - each.asked_at <= STRANGER_CLAIM_SECONDS)
+        return Handover(view, fleet, [each.plan for each in active if each.plan and not each.doubt])
+
+    def take(self, handover: Handover) -> None:
+        self._view, self._fleet = handover.view, handover.fleet
+        for campaign in self._all_campaigns():
+            if campaign.plan and campaign.plan in handover.outdated:
+                campaign.checked(handover.fleet, handover.outdated[campaign.plan])
 
     def fleet(self) -> Fleet:
         assert self._view
@@ -113,7 +139,9 @@ class Steering:
             return Answer("neutral", {}, reason, seconds)
         if scores.follows_plan(plan, slot[0]):
             campaign.claim(pod, len(offered), *slot, now)
-        answer = self._score(pod, workload, candidates, offered, plan, slot)
+        graded = zip(plan.names, campaign.scores(*slot), strict=True)
+        shortlisted = {name: score for name, score in graded if name in offered}
+        answer = self._score(pod, workload, candidates, shortlisted, plan, slot[0])
         return Answer("steered", answer, reason, seconds)
 
     def filter(self, pod: Pod, candidates: Sequence[str]) -> tuple[str, dict[str, str]]:
@@ -171,13 +199,11 @@ class Steering:
         pod: Pod,
         workload: Workload,
         candidates: Sequence[str],
-        offered: set[str],
+        answer: dict[str, int],
         plan: Plan,
-        slot: tuple[int, str],
+        batch: int,
     ) -> dict[str, int]:
-        fleet, led = self.fleet(), scores.follows_plan(plan, slot[0])
-        graded = zip(plan.names, scores.node_scores(plan, *slot).tolist(), strict=True)
-        answer = {name: score for name, score in graded if name in offered}
+        fleet, led = self.fleet(), scores.follows_plan(plan, batch)
         why = (
             "the group's plan chose its node" if led else "all links are alike, so the default scoring chose"
         )

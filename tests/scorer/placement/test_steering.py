@@ -9,6 +9,8 @@ import pytest
 from netsched.model.names import HOST_LABEL, MOVES_ANNOTATION, ZONE_LABEL
 from netsched.model.topology import parse_topology
 from netsched.placement import history
+from netsched.placement.plan import Plan
+from netsched.placement.view import View
 from netsched_lab import objects
 from netsched_lab.network import DEAD, Link, even_zones, four_zones
 from tests.scorer.stories import Story, group
@@ -112,6 +114,26 @@ def test_noise_does_not_move_a_plan_but_a_real_change_does():
     story.measure(story.network.degraded(sick, by=Link(30)).snapshot())
     assert story.choose("db") != sick
     assert story.plans == ["new", "network"]
+
+
+@pytest.mark.parametrize(("added", "plans"), [(Link(), ["new"]), (Link(30), ["new", "network"])])
+def test_a_plan_that_was_checked_during_a_handover_is_not_checked_for_the_next_pod(monkeypatch, added, plans):
+    story = Story(four_zones(), group("web>api web>db"))
+    network = story.network.degraded(story.schedule("web"), by=added)
+    handover = story.steering.prepare(View.of(parse_topology(network.snapshot())))
+    handover.check_plans()
+    story.steering.take(handover)
+    monkeypatch.delattr(Plan, "outdated_by")
+    story.schedule("api")
+    assert story.plans == plans
+
+
+def test_one_link_of_a_plan_going_bad_moves_it():
+    story = Story(four_zones(), group("web>api"))
+    web = story.schedule("web")
+    [meant] = story.steering.history.get(story.pod("web")).grounds.planned["api"]
+    story.measure(story.network.degraded(web, meant, by=Link(10)).snapshot())
+    assert story.choose("api") != meant
 
 
 def test_the_candidate_list_is_the_last_word():
@@ -347,7 +369,13 @@ def test_an_explanation_has_winner_runners_up_shares_and_ages_and_outlives_its_s
         **{"node": "worker-01", "quality": 1.0, "sameNode": False, "planned": False},
         **{"latency": 0.5, "bandwidth": 1000, "lossrate": 0, "estimated": [], "ageSeconds": 12},
     }
+    assert story.steering.history.due(story.now + 60) == []
+    for number in range(history.MOST_KEPT):
+        measured_ago(story, 12)
+        story.schedule(f"web-{number}a")
+        story.schedule(f"web-{number}b")
     (due,) = story.steering.history.due(story.now + 60)
+    assert due.pod.name == "api"
     history.freeze(due)
     assert due.grounds is None
     assert story.steering.history.explain(("default", "api")) == told
