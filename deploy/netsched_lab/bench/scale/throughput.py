@@ -1,7 +1,9 @@
 """Pods that the real kube-scheduler binds a second: alone, with an empty extender, with the scorer."""
 
+import itertools
 import time
 from collections.abc import Sequence
+from statistics import fmean, quantiles
 from typing import Any
 
 import msgspec
@@ -18,7 +20,9 @@ from netsched_lab.sandbox import Process
 TARGETS = {500: 0.85, 5000: 0.75}
 ALONE, EMPTY, SCORER = "alone", "empty", "scorer"
 RATE = "pods a second"
-ROUNDS = 3
+# One burst can take half as long again as the same one before it. A large cluster's are long, and even out.
+ROUNDS, ROUNDS_WHEN_LARGE = 18, 6
+LARGE = 1000
 
 
 def run(stage: Stage) -> Figures:
@@ -30,17 +34,24 @@ def run(stage: Stage) -> Figures:
         _bind(stage, kube, name, 1, 1)
     usual, before = stage.burst_replicas, stage.scorer.metric(SCORER_BINDINGS) or 0
     shapes = {f"groups of {11 * usual} pods": (1, usual), "groups of 11 pods": (10, 1)}
-    rates = {title: _rates(stage, kube, *shape) for title, shape in shapes.items()}
+    rounds = ROUNDS if stage.world.size < LARGE else ROUNDS_WHEN_LARGE
+    paces = {title: _paces(stage, kube, rounds, *shape) for title, shape in shapes.items()}
+    rates = {title: {name: 1 / fmean(each[name]) for name in urls} for title, each in paces.items()}
     steered = (stage.scorer.metric(SCORER_BINDINGS) or 0) - before
     for scheduler in schedulers:
         scheduler.kill()
-    if steered < 0.95 * ROUNDS * 11 * (usual + 10):
+    if steered < 0.95 * rounds * 11 * (usual + 10):
         raise LabError(f"the scorer steered only {steered:.0f} of the pods")
     print_table(
-        f"Pods bound a second, over {ROUNDS} bursts",
-        ("", "no extender", "empty extender", "scorer", "scorer / empty"),
+        f"Pods bound a second, over {rounds} bursts",
+        ("", "no extender", "empty extender", "scorer", "scorer / empty", "middle half"),
         (
-            (title, *(f"{each[name]:.1f}" for name in urls), f"{each[SCORER] / each[EMPTY]:.2f}")
+            (
+                title,
+                *(f"{each[name]:.1f}" for name in urls),
+                f"{each[SCORER] / each[EMPTY]:.2f}",
+                _spread(paces[title]),
+            )
             for title, each in rates.items()
         ),
     )
@@ -59,12 +70,18 @@ def _start_scheduler(stage: Stage, name: str, url: str | None) -> Process:
     return stage.lab.start_scheduler(config | {"profiles": [{"schedulerName": name}]})
 
 
-def _rates(stage: Stage, kube: Kube, groups: int, replicas: int) -> dict[str, float]:
-    seconds = dict.fromkeys((ALONE, EMPTY, SCORER), 0.0)
-    for _ in range(ROUNDS):
-        for name in seconds:
-            seconds[name] += _bind(stage, kube, name, groups, replicas)
-    return {name: ROUNDS * groups * 11 * replicas / total for name, total in seconds.items()}
+def _paces(stage: Stage, kube: Kube, rounds: int, groups: int, replicas: int) -> dict[str, list[float]]:
+    """Each scheduler's seconds a pod in each round. Their order changes, as one leaves work for the next."""
+    paces: dict[str, list[float]] = {name: [] for name in (ALONE, EMPTY, SCORER)}
+    for order in itertools.islice(itertools.cycle(itertools.permutations(paces)), rounds):
+        for name in order:
+            paces[name].append(_bind(stage, kube, name, groups, replicas) / (groups * 11 * replicas))
+    return paces
+
+
+def _spread(paces: dict[str, list[float]]) -> str:
+    low, _, high = quantiles(empty / own for empty, own in zip(paces[EMPTY], paces[SCORER], strict=True))
+    return f"{low:.2f} to {high:.2f}"
 
 
 def _bind(stage: Stage, kube: Kube, scheduler: str, groups: int, replicas: int) -> float:
