@@ -65,12 +65,15 @@ class Layouts:
         need = self.problem.need[batch][:, None]
         return np.asarray(np.minimum(np.maximum(need - self.free, 0), need).sum(axis=1))
 
-    def counts(self, rule: Rule, members: tuple[int, ...] | None = None) -> Array:
-        """[chain, domain]: the replicas that a rule counts, or only those of some batches."""
-        counts = np.zeros((len(self._chain), len(rule.base))) + (rule.base if members is None else 0)
-        for member in rule.members if members is None else members:
-            counts += self._tally(rule.domain[self.nodes[:, self.slots[member]]], len(rule.base))
+    def counts(self, rule: Rule) -> Array:
+        """[chain, domain]: the replicas that a rule counts."""
+        counts = np.zeros((len(self._chain), len(rule.base))) + rule.base
+        for member in rule.members:
+            counts += self._in_domains(rule, member)
         return counts
+
+    def _in_domains(self, rule: Rule, batch: int) -> Array:
+        return self._tally(rule.domain[self.nodes[:, self.slots[batch]]], len(rule.base))
 
     def worth(self, price: Array | float = HARD_PENALTY) -> Array:
         """[chain]: the objective."""
@@ -80,7 +83,9 @@ class Layouts:
             here = self.problem.alone[batch] + self.pull(batch) / 2
             total += here[self._chain[:, None], self.nodes[:, slots]].sum(axis=1)
             for rule in self.problem.rules[batch]:
-                total -= rule.total(self.counts(rule), self.counts(rule, (batch,)), batch in rule.members)
+                own = self._in_domains(rule, batch)
+                counts = rule.base + own if rule.members == (batch,) else self.counts(rule)
+                total -= rule.total(counts, own, batch in rule.members)
         return np.asarray(total)
 
     def company(self, batch: int) -> Array:
@@ -132,9 +137,9 @@ class Layouts:
             worth += problem.coupling[batch, batch] @ problem.links[picks]
 
     def _book(self, batch: int, sign: int) -> None:
-        need, nodes = sign * self.problem.need[batch], self.nodes[:, self.slots[batch]]
-        if not need.size:
+        if not self.free.size:
             return
+        need, nodes = sign * self.problem.need[batch], self.nodes[:, self.slots[batch]]
         if nodes.shape[1] == 1:
             self.free[self._chain, :, nodes[:, 0]] += need
         else:

@@ -46,7 +46,8 @@ def search(problem: Problem, seed: int, effort: float, out_of_time: Callable[[],
     typical = float(problem.stake @ problem.counts / problem.counts.sum())
     scale = np.sqrt(problem.stake * typical)
     record = (-np.inf, layouts.nodes[0])
-    culls = {int(share * sweeps) for share in CULLS}
+    # Judging the layouts costs half a sweep, which a short search can spare only once.
+    culls = {int(share * sweeps) for share in (CULLS if sweeps > len(CULLS) else CULLS[-1:])}
     for sweep, (heat, price) in enumerate(np.geomspace([HEAT[0], PRICE[0]], [HEAT[1], PRICE[1]], sweeps)):
         if out_of_time():
             break

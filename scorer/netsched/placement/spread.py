@@ -43,12 +43,16 @@ class Rule:
         kept = np.unique(self.domain[nodes])
         kept = kept[kept >= 0]
         domain = np.where(self.domain[nodes] < 0, -1, np.searchsorted(kept, self.domain[nodes]))
+        base = np.concatenate([self.base[kept], [self._outside(kept), 0]])
+        return replace(self, domain=np.concatenate([domain, [-1]]) % len(base), base=base)
+
+    def _outside(self, kept: Array) -> float:
+        if self.kind != "skew":
+            return float(self.base[:-1].sum() - self.base[kept].sum())
         others = np.zeros(len(self.base), dtype=bool)
         others[self.domain] = True
         others[kept] = others[-1] = False
-        outside = self.base[others].min(initial=1e6) if self.kind == "skew" else self.base[others].sum()
-        base = np.append(self.base[kept], [outside, 0])
-        return replace(self, domain=np.append(domain, -1) % len(base), base=base)
+        return float(self.base[others].min(initial=1e6))
 
     def marginal(self, counts: Array, remaining: int) -> Array:
         """[chain, node]: the penalty for one more replica there, with `remaining` still to place."""
