@@ -51,8 +51,7 @@ def _zones(settings: RuleSettings) -> list[Record]:
     )
     unanswered = f"group by ({LINK}) ({scraped(raw.LINK_UNANSWERED, settings)})"
     silent = f"(count by ({CLUSTER}) ({names.LINK_DOWN} or on ({LINK}) {unanswered}) >= 2)"
-    answering = f"sum by ({CLUSTER}) ({names.NODE_OBSERVERS} or -{names.LINK_DOWN})"
-    blocked = f"{silent} unless {silent} <= 4 * {answering}"
+    blocked = f"{silent} unless {silent} <= 4 * count by ({CLUSTER}) ({names.LINK_RTT})"
     several_nodes = f"and on ({ZONE}) {names.ZONE_NODES} > 1"
     return [
         Record(names.ZONE_FAULTY_PAIRS, f"count by ({ZONE}, symptom) {pairs}"),

@@ -1,7 +1,7 @@
 """Recording rules for RTT and loss: each link's, each zone pair's baseline, each node's excess, the bounds.
 
 The work is a fixed number of passes over the links, so it grows in step with the mesh. Merely selecting
-every link is most of a pass's cost, so a rule reads a sparse or a per-node series wherever one will do.
+every link is most of a pass's cost.
 """
 
 from netsched_alerts import names
@@ -23,10 +23,8 @@ def _links(settings: RuleSettings) -> list[Record]:
     rtt = scraped(raw.LINK_RTT, settings)
     probes = scraped(raw.LINK_PROBES, settings)
     lost = scraped(raw.LINK_PROBES_LOST, settings)
+    refused = scraped(raw.LINK_REFUSED, settings)
     window = settings.loss_window
-    # An exporter that has stopped probing hears nothing either.
-    probing = f"changes({scraped(raw.PROBE_LAST_ROUND, settings)}[{window}]) > 0"
-    down = f"{scraped(raw.LINK_SILENT, settings)} and on (cluster, source_node) {probing}"
     loss = f"max by ({LINK}) (increase({lost}[{window}])) / on ({LINK}) {names.LINK_PROBES}"
     # A range still holds a departed peer's samples; "and" with the live series drops them at once.
     return [
@@ -34,7 +32,11 @@ def _links(settings: RuleSettings) -> list[Record]:
         Record(
             names.LINK_PROBES, f"max by ({LINK}) (increase({probes}[{window}]) > 0 and on ({LINK}) {probes})"
         ),
-        Record(names.LINK_DOWN, f"group by ({LINK}) ({down})"),
+        # A flag from the exporter would be cheaper, but one that missed its stale marker would page.
+        Record(
+            names.LINK_DOWN,
+            f"group by ({LINK}) ({names.LINK_PROBES} unless on ({LINK}) ({names.LINK_RTT} or {refused}))",
+        ),
         Record(
             names.LINK_LOSS,
             either(f"max by ({LINK}) ({names.LINK_DOWN})", f"clamp_max({loss}, 1)"),

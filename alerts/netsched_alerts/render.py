@@ -19,7 +19,7 @@ def rule_groups(settings: RuleSettings) -> list[Group]:
     network = [*figure_rules(settings), *fault_rules(settings), *blame_rules(settings)]
     return [
         Group("netsched.network", settings.interval, [*network, *network_alerts(settings)]),
-        # Two fifths of the passes over the links, which nothing urgent waits for.
+        # A third of the passes over the links, which nothing urgent waits for.
         Group(
             "netsched.bandwidth-and-bounds",
             settings.slow_interval,

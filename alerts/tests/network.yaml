@@ -67,7 +67,8 @@ tests:
       - series: 'link:netsched_down:bool{source_node="b2",target_node="a1",source_zone="b",target_zone="a"}'
         values: 1x9 stale
       - {series: 'node:netsched_observers:count{node="a1",zone="a"}', values: 4x20}
-      - {series: 'node:netsched_observers:count{node="c2",zone="c"}', values: 9x20}
+      - series: 'link:netsched_rtt_seconds:avg{source_node="c1",target_node="c2",source_zone="c",target_zone="c"}'
+        values: 0.001x20
     alert_rule_test:
       - {alertname: NetschedNodeUnreachable, eval_time: 1m}
       - alertname: NetschedNodeUnreachable
@@ -117,7 +118,8 @@ tests:
       - series: 'link:netsched_down:bool{source_node="a1",target_node="b3",source_zone="a",target_zone="b"}'
         values: 1x9 stale
       - {series: 'node:netsched_observers:count{node="a1",zone="a"}', values: 16x20}
-      - {series: 'node:netsched_observers:count{node="c2",zone="c"}', values: 9x20}
+      - series: 'link:netsched_rtt_seconds:avg{source_node="c1",target_node="c2",source_zone="c",target_zone="c"}'
+        values: 0.001x20
     alert_rule_test:
       - {alertname: NetschedNodeLinksDegraded, eval_time: 4m30s}
       - alertname: NetschedNodeLinksDegraded
@@ -166,7 +168,8 @@ tests:
       - series: 'link:netsched_down:bool{source_node="a1",target_node="b2",source_zone="a",target_zone="b"}'
         values: 1x9 stale
       - {series: 'zone_pair:netsched_links:count{source_zone="a",target_zone="b"}', values: 3x20}
-      - {series: 'node:netsched_observers:count{node="c2",zone="c"}', values: 9x20}
+      - series: 'link:netsched_rtt_seconds:avg{source_node="c1",target_node="c2",source_zone="c",target_zone="c"}'
+        values: 0.001x20
     alert_rule_test:
       - {alertname: NetschedZonePartition, eval_time: 1m}
       - alertname: NetschedZonePartition
@@ -223,7 +226,9 @@ tests:
       - {series: 'zone_pair:netsched_links:count{source_zone="c",target_zone="a"}', values: 2x20}
       - {series: 'zone:netsched_nodes:count{zone="a"}', values: 5x20}
       - {series: 'zone:netsched_nodes:count{zone="b"}', values: 5x20}
-      - {series: 'node:netsched_observers:count{node="c2",zone="c"}', values: 9x20}
+      - {series: 'zone:netsched_nodes:count{zone="c"}', values: 5x20}
+      - series: 'link:netsched_rtt_seconds:avg{source_node="c1",target_node="c2",source_zone="c",target_zone="c"}'
+        values: 0.001x20
     alert_rule_test:
       - {alertname: NetschedZoneIsolated, eval_time: 1m}
       - alertname: NetschedZoneIsolated

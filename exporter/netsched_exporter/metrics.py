@@ -25,7 +25,6 @@ LINK_HELP = {
     names.LINK_BANDWIDTH_LOWER_BOUND: "1 while the link may be faster than its bandwidth figure.",
     names.LINK_BANDWIDTH_UNCONFIRMED: "1 while a first or much changed figure awaits a second transfer.",
     names.LINK_MTU_BLACK_HOLE: "1 while small packets pass and full-sized ones vanish.",
-    names.LINK_SILENT: "1 while a peer that has answered before neither answers nor refuses.",
     names.LINK_UNANSWERED: "1 while the peer has never answered.",
     names.LINK_REFUSED: "1 while the peer's host answers that no exporter is listening.",
 }
@@ -144,8 +143,6 @@ def _link_values(link: Link, figure: Figure | None, now: float) -> Iterator[tupl
         if (rtt := link.rtt(now)) is not None:
             yield names.LINK_RTT, rtt
             flags[names.LINK_MTU_BLACK_HOLE] = link.black_hole
-        else:
-            flags[names.LINK_SILENT] = not link.refused(now)
         if figure:
             yield names.LINK_BANDWIDTH, figure.bytes_per_second
             yield names.LINK_BANDWIDTH_TIMESTAMP, figure.timestamp

@@ -20,7 +20,6 @@ LINK_BANDWIDTH_TIMESTAMP = "netsched_link_bandwidth_timestamp_seconds"
 LINK_BANDWIDTH_LOWER_BOUND = "netsched_link_bandwidth_lower_bound"
 LINK_BANDWIDTH_UNCONFIRMED = "netsched_link_bandwidth_unconfirmed"
 LINK_MTU_BLACK_HOLE = "netsched_link_mtu_black_hole"
-LINK_SILENT = "netsched_link_silent"
 LINK_UNANSWERED = "netsched_link_unanswered"
 LINK_REFUSED = "netsched_link_refused"
 

@@ -84,11 +84,3 @@ def test_recorded_series_keep_to_the_budget_of_95_a_node():
 def test_the_selector_narrows_what_is_read():
     settings = RuleSettings(selector='instance=~"a-.*",source_zone!="say \\"b\\""')
     assert figures([World(0, NETWORK)], 30, f"count({names.LINK_LOSS})", settings=settings) == [[15]]
-
-
-def test_links_are_not_down_for_an_exporter_that_has_stopped_probing():
-    program("promtool")
-    pages = list(scrapes([World(0, NETWORK), World(60, NETWORK.degraded("a-1", "b-1", by=DEAD))], 120))
-    queries = [(names.LINK_DOWN + A1_B1, at) for at in (120, 420)]
-    probing, stopped = replay(rule_file(RuleSettings()), pages + pages[-1:] * 10, queries)
-    assert (len(probing), stopped) == (1, [])

@@ -51,7 +51,7 @@ def page(exporter):
 
 
 def test_a_link_in_each_state_gives_the_golden_scrape(exporter):
-    nodes = ("healthy", "troubled", "mute", 'a "crashed" one', "dead")
+    nodes = ("healthy", "troubled", "mute", 'a "crashed" one')
     exporter.prober.set_peers(Peer(node, "z1", NOWHERE) for node in nodes)
     answer(exporter, "healthy", 3)
     answer(exporter, "troubled", BLACK_HOLE_MISSES + 1, large_passes=False, lower_bound=True, confirmed=False)
@@ -60,9 +60,6 @@ def test_a_link_in_each_state_gives_the_golden_scrape(exporter):
     crashed = exporter.prober.links[nodes[3]]
     crashed.send(NOW, 0)
     crashed.on_refusal(crashed.sequence, NOW)
-    dead = exporter.prober.links["dead"]
-    dead.send(0, 0)
-    dead.on_reply(dead.sequence, 1000, 0, 0)
     assert page(exporter) == GOLDEN.read_text()
 
 

@@ -93,8 +93,6 @@ def test_each_way_of_leaving_shows_as_what_it_is(sandbox, node):
 
         assert node.link(names.LINK_PROBES_LOST, dead) > 0
         assert node.link(names.LINK_RTT, dead) is None
-        silent = [node.link(names.LINK_SILENT, peer) for peer in (dead, crashed, mute, steady)]
-        assert silent == [1, None, None, None]
         assert (node.link(names.LINK_REFUSED, crashed), node.link(names.LINK_PROBES_LOST, crashed)) == (1, 0)
         assert (node.link(names.LINK_UNANSWERED, mute), node.link(names.LINK_PROBES, mute)) == (1, None)
         assert node.link(names.LINK_PROBES_LOST, steady) == 0

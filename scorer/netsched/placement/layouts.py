@@ -69,10 +69,11 @@ class Layouts:
         """[chain, domain]: the replicas that a rule counts."""
         counts = np.zeros((len(self._chain), len(rule.base))) + rule.base
         for member in rule.members:
-            counts += self._in_domains(rule, member)
+            counts += self.in_domains(rule, member)
         return counts
 
-    def _in_domains(self, rule: Rule, batch: int) -> Array:
+    def in_domains(self, rule: Rule, batch: int) -> Array:
+        """[chain, domain]: one batch's replicas, by a rule's domains."""
         return self._tally(rule.domain[self.nodes[:, self.slots[batch]]], len(rule.base))
 
     def worth(self, price: Array | float = HARD_PENALTY) -> Array:
@@ -83,7 +84,7 @@ class Layouts:
             here = self.problem.alone[batch] + self.pull(batch) / 2
             total += here[self._chain[:, None], self.nodes[:, slots]].sum(axis=1)
             for rule in self.problem.rules[batch]:
-                own = self._in_domains(rule, batch)
+                own = self.in_domains(rule, batch)
                 counts = rule.base + own if rule.members == (batch,) else self.counts(rule)
                 total -= rule.total(counts, own, batch in rule.members)
         return np.asarray(total)

@@ -27,9 +27,10 @@ CROWDING_COST = 0.015
 ZONE_STEP = 0.004
 # A new layout replaces the old one only if it gains this much, so that noise moves nothing.
 LEAST_GAIN = 0.003
-# A node's mean link, or a single one, must change by this much before a plan is made again for it.
-# A few lost probes alone move a single link by 0.2.
-NODE_CHANGE, LINK_CHANGE = 0.1, 0.25
+# A node's mean link must change by this much before a plan is made again for it.
+NODE_CHANGE = 0.1
+# Or one link, by metric. A few lost probes alone move its quality for loss by 0.8.
+LINK_CHANGE = np.array([0.1, 0.25, 1.0])
 # A plan that uses more nodes than this is checked against a new snapshot by a few links of each.
 WIDE_PLAN = 24
 LINKS_A_NODE = 16
@@ -126,10 +127,10 @@ class Plan:
             for nodes, peers in [(each.snapshot.indexes(names), each.snapshot.indexes(others))]
         )
         metrics = np.sum([(0, 0, 0), *(each.metrics for each in self.demand.group.dependencies)], axis=0)
-        change = np.tensordot(fleet.view.weights(metrics), new - old, axes=1)
-        if np.abs(change.mean(axis=1)).max(initial=0) > NODE_CHANGE:
+        weights, change = fleet.view.weights(metrics), new - old
+        if np.abs(weights @ change.mean(axis=2)).max(initial=0) > NODE_CHANGE:
             return True
-        return not wide and bool(np.abs(change).max(initial=0) > LINK_CHANGE)
+        return not wide and bool((np.abs(change).max(axis=(1, 2)) > LINK_CHANGE)[weights > 0].any())
 
 
 def make_plan(

@@ -96,14 +96,21 @@ class SnapshotKeeper:
         if held is None or fresh.measured_at is None or time.time() - self._accepted > SUSPICION_SECONDS:
             return
         # Links per node, so that a cluster that really shrank is believed at once.
-        have, had = (_probed_links(each) / len(each.nodes) for each in (fresh, held))
-        if have < SUSPICIOUS_SHARE * min(had, len(fresh.nodes) - 1):
+        (have, nodes), (had, _) = (_links_a_node(each) for each in (fresh, held))
+        if have < SUSPICIOUS_SHARE * min(had, nodes - 1):
             raise SourceError("Prometheus answered with far fewer links than before")
 
 
-def _probed_links(snapshot: Snapshot) -> int:
-    """Bandwidth does not count: it is read less often, so it may be whole when the rest is not."""
-    return int((~np.isnan(snapshot.links.values[[LATENCY, LOSS]])).any(axis=0).sum())
+def _links_a_node(snapshot: Snapshot) -> tuple[float, int]:
+    """And the number of nodes. Bandwidth does not count: it is recorded less often, so it lags behind."""
+    links = snapshot.links
+    probed = links.where(~np.isnan(links.values[LATENCY]) | ~np.isnan(links.values[LOSS]))
+    known = (
+        np.zeros(len(snapshot.nodes), bool) if snapshot.probed_at is None else ~np.isnan(snapshot.probed_at)
+    )
+    known[probed.source] = known[probed.target] = True
+    nodes = max(1, int(known.sum()))
+    return len(probed.source) / nodes, nodes
 
 
 class TopologyFile:

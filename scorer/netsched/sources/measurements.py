@@ -13,7 +13,7 @@ from netsched.model.names import TOPOLOGY_NAME
 from netsched.model.snapshot import Array, Snapshot
 from netsched.model.topology import parse_mirror
 from netsched.sources.kube import TOPOLOGIES, Kube
-from netsched.sources.prometheus import Prometheus, Sample
+from netsched.sources.prometheus import Prometheus, Sample, quoted
 from netsched_alerts import names
 
 
@@ -27,7 +27,7 @@ class _Metric(NamedTuple):
 
 
 class _Links(NamedTuple):
-    """One metric's links. Their ends are indexes into `nodes`."""
+    """One metric's links. Their ends are indexes into `nodes`, the first of which is a source."""
 
     nodes: list[str]
     source: Array
@@ -70,14 +70,21 @@ class Follower:
         return _assemble(self._prometheus, None, self._links)
 
     def _links(self, metric: _Metric) -> _Links:
-        # The baseline is recorded after the links and read before them, so they are at least as new as it.
-        query = f"max(timestamp({self._prometheus.selector(metric.baseline)}))"
-        evaluated = [sample.value for sample in self._prometheus.query(query)]
-        held_from, links = self._held.get(metric, ([], None))
-        if not (links and links.nodes and evaluated and evaluated == held_from):
-            links = _read_links(self._prometheus, metric, None)
-            self._held[metric] = evaluated, links
+        held_from, held = self._held.get(metric, ([], None))
+        # Asked before the links are, so that they are at least as new as this says.
+        evaluated = self._evaluated(metric, held.nodes[0]) if held and held.nodes else []
+        if held and evaluated and evaluated == held_from:
+            return held
+        links = _read_links(self._prometheus, metric, None)
+        # A store may be part of the way through taking in an evaluation, so fewer links are read twice.
+        shrank = held is not None and len(links.values) < len(held.values)
+        self._held[metric] = [] if shrank else evaluated, links
         return links
+
+    def _evaluated(self, metric: _Metric, source: str) -> list[float]:
+        """When the rule last recorded one node's links, and so all of them."""
+        links = self._prometheus.selector(metric.link, f"source_node={quoted(source)}")
+        return [sample.value for sample in self._prometheus.query(f"max(timestamp({links}))")]
 
 
 def _read(prometheus: Prometheus, metric: str, by: str, at: float | None) -> Iterator[Sample]:

@@ -128,11 +128,12 @@ def test_a_plan_that_was_checked_during_a_handover_is_not_checked_for_the_next_p
     assert story.plans == plans
 
 
-def test_one_link_of_a_plan_going_bad_moves_it():
+@pytest.mark.parametrize("fault", [Link(10), Link(loss_percent=30), Link(mbit=1)])
+def test_one_link_of_a_plan_going_bad_moves_it(fault):
     story = Story(four_zones(), group("web>api"))
     web = story.schedule("web")
     [meant] = story.steering.history.get(story.pod("web")).grounds.planned["api"]
-    story.measure(story.network.degraded(web, meant, by=Link(10)).snapshot())
+    story.measure(story.network.degraded(web, meant, by=fault).snapshot())
     assert story.choose("api") != meant
 
 

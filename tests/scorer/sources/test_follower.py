@@ -27,7 +27,10 @@ class Counting(Prometheus):
         return super().pieces(expression, self.frozen_at)
 
     def link_reads(self):
-        return [sum(name in query for query in self.asked) for name in (names.LINK_RTT, names.LINK_BANDWIDTH)]
+        return [
+            sum(f"({name})" in query for query in self.asked)
+            for name in (names.LINK_RTT, names.LINK_BANDWIDTH)
+        ]
 
 
 def clock(name, **labels):
@@ -41,8 +44,6 @@ def store(sandbox):
     rules = [
         clock(names.LINK_RTT, source_node="a", target_node="b", **pair),
         clock(names.LINK_BANDWIDTH, source_node="c", target_node="a", **pair),
-        clock(names.ZONE_RTT, **pair),
-        clock(names.ZONE_BANDWIDTH, **pair),
         clock(names.NODE_LAST_PROBE, node="b", zone="z"),
     ]
     prometheus = start_prometheus(sandbox, yaml.safe_dump({"groups": [{"name": "g", "rules": rules}]}))
@@ -58,6 +59,8 @@ def test_links_are_read_once_for_each_evaluation(store):
     follow = Follower(store)
     [(_, latest)] = store.query(names.NODE_LAST_PROBE)
     store.frozen_at = latest - 0.5
+    follow()  # only this tells it which node to ask about
+    store.asked.clear()
     first, again = follow(), follow()
     assert store.link_reads() == [1, 1]
     assert again.nodes == first.nodes == ("a", "b", "c")
@@ -77,17 +80,20 @@ def test_links_that_prometheus_no_longer_has_are_not_served(store):
         follow()
 
 
-def test_whole_bandwidth_does_not_hide_the_loss_of_most_other_figures():
-    source, target = np.nonzero(~np.eye(6, dtype=bool))
+def mesh(probing, keep=slice(None)):
+    """Twelve nodes have bandwidth figures; the first few of them probe each other."""
+    nodes = "abcdefghijkl"
+    whole, some = ((*np.nonzero(~np.eye(n, dtype=bool)), np.ones(n * (n - 1))) for n in (len(nodes), probing))
+    some = tuple(column[keep] for column in some)
+    return build_snapshot(nodes, [some, whole, some], probed_at=dict.fromkeys(nodes[:probing], time.time()))
 
-    def with_probed(count):
-        whole = (source, target, np.ones(30))
-        some = tuple(column[:count] for column in whole)
-        return build_snapshot("abcdef", [some, whole, some], probed_at=dict.fromkeys("abcdef", time.time()))
 
-    good = with_probed(30)
-    keeper = SnapshotKeeper(iter([good, with_probed(10)]).__next__, 15, "scorer")
+@pytest.mark.parametrize(
+    ("probing", "keep", "believed"), [(12, slice(0, None, 3), False), (5, slice(None), True)]
+)
+def test_older_bandwidth_figures_hide_neither_lost_data_nor_a_smaller_cluster(probing, keep, believed):
+    later = mesh(probing, keep)
+    keeper = SnapshotKeeper(iter([mesh(12), later]).__next__, 15, "scorer")
     keeper.refresh()
     keeper.refresh()
-    assert keeper.snapshot is good
-    assert "far fewer links" in keeper.problem
+    assert (keeper.snapshot is later, "far fewer links" in keeper.problem) == (believed, not believed)

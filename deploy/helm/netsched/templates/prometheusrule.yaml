@@ -20,7 +20,7 @@ spec:
         max by (cluster, source_node, target_node, source_zone, target_zone) (increase(netsched_link_probes_total{ {{- .Values.rules.selector }}}[{{ .Values.rules.lossWindow }}]) > 0 and on (cluster, source_node, target_node, source_zone, target_zone) netsched_link_probes_total{ {{- .Values.rules.selector }}})
     - record: link:netsched_down:bool
       expr: |-
-        group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_silent{ {{- .Values.rules.selector }}} and on (cluster, source_node) changes(netsched_probe_last_round_timestamp_seconds{ {{- .Values.rules.selector }}}[{{ .Values.rules.lossWindow }}]) > 0)
+        group by (cluster, source_node, target_node, source_zone, target_zone) (link:netsched_probes:increase unless on (cluster, source_node, target_node, source_zone, target_zone) (link:netsched_rtt_seconds:avg or netsched_link_refused{ {{- .Values.rules.selector }}}))
     - record: link:netsched_loss_ratio:rate
       expr: |-
         (max by (cluster, source_node, target_node, source_zone, target_zone) (link:netsched_down:bool))
@@ -163,7 +163,7 @@ spec:
         group by (cluster, symptom) ((count by (cluster, symptom) (zone:netsched_fault:bool) >= 2) > on (cluster) group_left () count by (cluster) (zone:netsched_nodes:count) / 2)
     - record: cluster:netsched_culprit:gravity
       expr: |-
-        (5 * group by (cluster) ((count by (cluster) (link:netsched_down:bool or on (cluster, source_node, target_node, source_zone, target_zone) group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered{ {{- .Values.rules.selector }}})) >= 2) unless (count by (cluster) (link:netsched_down:bool or on (cluster, source_node, target_node, source_zone, target_zone) group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered{ {{- .Values.rules.selector }}})) >= 2) <= 4 * sum by (cluster) (node:netsched_observers:count or -link:netsched_down:bool)))
+        (5 * group by (cluster) ((count by (cluster) (link:netsched_down:bool or on (cluster, source_node, target_node, source_zone, target_zone) group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered{ {{- .Values.rules.selector }}})) >= 2) unless (count by (cluster) (link:netsched_down:bool or on (cluster, source_node, target_node, source_zone, target_zone) group by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_unanswered{ {{- .Values.rules.selector }}})) >= 2) <= 4 * count by (cluster) (link:netsched_rtt_seconds:avg)))
         or
         (((5 * group by (cluster) (cluster:netsched_fault:bool{symptom="down"}))
         or

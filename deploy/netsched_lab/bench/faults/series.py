@@ -130,8 +130,6 @@ class _Exporter:
         yield raw.LINK_PROBES_LOST, link.lost
         if link.silent_seconds < _SILENCE_SECONDS:
             yield raw.LINK_RTT, round(link.truth.rtt_ms / 1000 * self._rng.uniform(0.9, 1.15), 7)
-        elif not refused:
-            yield raw.LINK_SILENT, 1
         if link.truth.mtu < 1400:
             yield raw.LINK_MTU_BLACK_HOLE, 1
         if math.isfinite(link.truth.mbit):

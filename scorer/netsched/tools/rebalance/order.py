@@ -110,7 +110,7 @@ class Rules:
         hard, soft = float(np.maximum(-layout.free, 0).sum()), 0.0
         for number, rules in enumerate(layout.problem.rules):
             for rule in rules:
-                own = layout.counts(rule, (number,))
+                own = layout.in_domains(rule, number)
                 penalty = float(rule.total(layout.counts(rule), own, number in rule.members)[0])
                 if rule.penalty >= HARD_PENALTY:
                     hard += penalty / HARD_PENALTY
