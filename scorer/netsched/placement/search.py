@@ -46,8 +46,9 @@ def search(problem: Problem, seed: int, effort: float, out_of_time: Callable[[],
     typical = float(problem.stake @ problem.counts / problem.counts.sum())
     scale = np.sqrt(problem.stake * typical)
     record = (-np.inf, layouts.nodes[0])
-    # Judging the layouts costs half a sweep, which a short search can spare only once.
-    culls = {int(share * sweeps) for share in (CULLS if sweeps > len(CULLS) else CULLS[-1:])}
+    # Judging the layouts costs half a sweep and settling them a whole one, so a short search does each once.
+    short = 0 < sweeps <= len(CULLS)
+    culls = {int(share * sweeps) for share in (CULLS[-1:] if short else CULLS)}
     for sweep, (heat, price) in enumerate(np.geomspace([HEAT[0], PRICE[0]], [HEAT[1], PRICE[1]], sweeps)):
         if out_of_time():
             break
@@ -63,7 +64,7 @@ def search(problem: Problem, seed: int, effort: float, out_of_time: Callable[[],
             record = max(record, _leader(layouts), key=itemgetter(0))
     # The least important replicas give way first.
     settle(layouts, np.argsort(problem.stake, kind="stable"))
-    if batches > 1:
+    if batches > 1 and not (short and batches > FEW_BATCHES):
         settle(layouts, np.argsort(-problem.stake, kind="stable"))
     settled = _leader(layouts)
     # Settling places a batch's replicas greedily, one by one, and so can undo a lucky find.

@@ -66,7 +66,7 @@ def measure(prometheus: monitoring.Prometheus, settings: RuleSettings) -> Figure
         "rule seconds a minute": sum(60 / every * fmean(seconds) for (_, every), seconds in groups.items()),
         "mean refresh seconds": fmean(refreshes),
     }
-    version = prometheus.get("/api/v1/status/buildinfo")["data"]["version"]
+    version = prometheus.get("/api/v1/status/buildinfo")["data"]["version"] or "(no version given)"
     _print(version, figures, groups | {("a refresh", REFRESH_SECONDS): refreshes})
     return figures
 
