@@ -52,6 +52,7 @@ class Scorer:
         self._steering = Steering(cluster, options, max_age, time.time, lambda: self._watches.synced)
         self._in_use: Snapshot | None = None
         self._tried = False
+        self._answering = threading.Lock()
         self._registry = server.new_registry(self._watches)
         self._registry.register(server.Collected(keeper.collect))
         self._metrics = Metrics(self._registry, self._steering)
@@ -61,6 +62,11 @@ class Scorer:
         self._watches.start(stop)
         server.repeat("refresh", self._refresh, self._keeper.pause, stop)
         server.repeat("tidy", self._tidy, lambda: TIDY_SECONDS, stop)
+
+    def give_way(self) -> None:
+        """Wait for the call in hand. A plan that shares the interpreter takes three times as long."""
+        with self._answering:
+            pass
 
     def _refresh(self) -> None:
         if not self._tried:
@@ -97,9 +103,10 @@ class Scorer:
     def _prioritize(self, call: Call) -> tuple[str, bytes]:
         if not call.labelled:
             return "unsteered", b"[]"
-        pod, candidates = call.pod(), call.candidates()
-        with self._watches.lock:
-            answer = self._steering.prioritize(pod, candidates)
+        with self._answering:
+            pod, candidates = call.pod(), call.candidates()
+            with self._watches.lock:
+                answer = self._steering.prioritize(pod, candidates)
         self._metrics.plan(answer)
         return answer.outcome, protocol.prioritize_reply(answer.scores)
 

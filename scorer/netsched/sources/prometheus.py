@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -73,6 +73,8 @@ class Prometheus:
         from urllib3.util import Retry
 
         self._access = access
+        # Called between the pieces of a large reply. A server holds it up while it has more urgent work.
+        self.give_way: Callable[[], None] = lambda: None
         self.url, self._login = _split_url(access.url)
         _check(access)
         session = requests.Session()
@@ -105,6 +107,7 @@ class Prometheus:
                 raise self._error(f"gave a partial answer: {'; '.join(reply.warnings or ['isPartial'])}")
             yield _samples(reply.data.result)
             while start < end:
+                self.give_way()
                 stop = body.find(_BETWEEN_SERIES, min(start + _PIECE, end))
                 yield _samples(_PIECES.decode(b"[" + body[start + 2 : stop + 1] + b"]"))
                 start = stop

@@ -111,6 +111,15 @@ def test_a_large_answer_is_decoded_in_pieces_without_losing_a_series(stand_in, c
     assert sorted(sample.labels["n"] for sample in samples) == sorted(each["n"] for each in labels)
 
 
+def test_decoding_gives_way_every_few_kilobytes(stand_in):
+    stand_in.reply = vector([{"metric": {"n": "x" * 1000}, "value": [0, "1"]}] * 200)
+    store, samples, seen = Prometheus(Access(stand_in.url)), [], []
+    store.give_way = lambda: seen.append(len(samples))
+    for piece in store.pieces("x"):
+        samples += piece
+    assert max(after - before for before, after in zip([0, *seen], [*seen, 200], strict=True)) <= 10
+
+
 @pytest.mark.parametrize(
     ("reply", "message"),
     [(vector([], warnings=["store down"]), "partial answer: store down"), ("a login page", "instant vector")],
