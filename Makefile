@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/lab.installed
 	$(BIN)/netsched-lab demo $(ARGS)
 
+# The tests mostly wait for real programs. Those of one file share a lab, so they stay in one worker.
 test: $(VENV)/dev.installed
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .
