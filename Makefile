@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 demo: $(VENV)/lab.installed
 	$(BIN)/netsched-lab demo $(ARGS)
 
-# The tests mostly wait for real programs. Those of one file share a lab, so they stay in one worker.
+# One worker keeps only one core busy. The tests of a file may share a lab, so they stay together.
 test: $(VENV)/dev.installed
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
