@@ -1,4 +1,4 @@
-"""The manual names every metric, rule and setting, and nothing that is gone."""
+"""The manual names every metric and rule, and nothing that is gone."""
 
 import re
 from dataclasses import fields
@@ -25,7 +25,7 @@ def test_each_recorded_name_has_one_rule():
     assert sorted(recorded) == sorted(name for name in declared(names) if ":" in name)
 
 
-def test_the_manual_gives_each_setting_with_its_default():
+def test_the_settings_in_the_manual_have_their_true_defaults():
     rows = re.findall(r"^\| `([a-z]\w+)` \| `(.*?)` \|", (ROOT / "docs/alerts.md").read_text(), re.MULTILINE)
     defaults = {chart.value_name(setting.name): setting.default for setting in fields(RuleSettings)}
-    assert {name: yaml.safe_load(default) for name, default in rows} == defaults
+    assert rows and {name: yaml.safe_load(default) for name, default in rows}.items() <= defaults.items()

@@ -1,4 +1,4 @@
-"""How careful a run is. docs/rebalance.md explains each of these under its flag's name."""
+"""How careful a run is. `netsched rebalance --help` explains each of these under its flag's name."""
 
 from dataclasses import dataclass
 from typing import Literal
