@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
-from netsched.cluster.objects.appgroup import Dependency, Evidence, Group, Routing
+from netsched.cluster.objects.appgroup import Dependency, Evidence, Group
+from netsched.cluster.objects.appgroup_spec import Routing
 from netsched.cluster.objects.pods import Key, Pod
 from netsched.cluster.objects.services import Service, deciding
 from netsched.cluster.routed import is_routed, selector_of, unroutable

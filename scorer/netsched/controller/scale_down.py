@@ -13,7 +13,8 @@ import numpy as np
 
 from netsched.arrays import Floats, Ints
 from netsched.cluster.availability import zone_deficits
-from netsched.cluster.objects.appgroup import Group, Routing
+from netsched.cluster.objects.appgroup import Group
+from netsched.cluster.objects.appgroup_spec import Routing
 from netsched.cluster.objects.pods import Pod
 from netsched.cluster.state import Placement
 from netsched.groups.traffic import Flows, Traffic

@@ -11,7 +11,8 @@ import msgspec
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
-from netsched.cluster.objects.appgroup import Group, Routing
+from netsched.cluster.objects.appgroup import Group
+from netsched.cluster.objects.appgroup_spec import Routing
 from netsched.cluster.objects.appgroup_status import Review, Shortfall, TooFewZones
 from netsched.cluster.objects.pods import Key
 from netsched.cluster.state import Cluster, GroupEntry, Placement

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from netsched.cluster.objects.appgroup import Group, Routing
+from netsched.cluster.objects.appgroup import Group
+from netsched.cluster.objects.appgroup_spec import Routing
 from netsched.cluster.state import Placement
 from netsched.groups.score import Evaluation, evaluate
 from netsched.groups.summary import Model, Summary, summarise

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 
 from netsched.arrays import Bools, Floats
-from netsched.cluster.objects.appgroup import Dependency, Group, Routing
+from netsched.cluster.objects.appgroup import Dependency, Group
+from netsched.cluster.objects.appgroup_spec import Routing
 from netsched.cluster.routing import GroupRouting
 from netsched.cluster.state import Placement
 from netsched.groups.hints import follow_routes

@@ -17,7 +17,8 @@ from typing import Annotated, TypeVar
 import numpy as np
 
 from netsched.arrays import Bools, Floats, Ints
-from netsched.cluster.objects.appgroup import DEFAULT_MAX_LOAD, Dependency, Routing
+from netsched.cluster.objects.appgroup import Dependency
+from netsched.cluster.objects.appgroup_spec import DEFAULT_MAX_LOAD, Routing
 from netsched.cluster.routing import GroupRouting, Target
 
 Place = TypeVar("Place", bound=Hashable)

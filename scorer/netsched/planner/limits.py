@@ -6,7 +6,8 @@ from typing import Annotated
 import numpy as np
 
 from netsched.arrays import Bools, Floats, Ints
-from netsched.cluster.objects.appgroup import Group, Limits
+from netsched.cluster.objects.appgroup import Group
+from netsched.cluster.objects.appgroup_spec import Limits
 from netsched.cluster.state import Placement
 from netsched.names import BANDWIDTH, LOSS, METRICS
 from netsched.network.snapshot import DEAD_LOSS

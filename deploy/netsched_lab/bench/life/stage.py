@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from netsched.cluster.objects.appgroup import Routing
+from netsched.cluster.objects.appgroup_spec import Routing
 from netsched.names import ZONE_LABEL
 from netsched_alerts.names import WEBHOOK_PODS
 from netsched_lab import boutique, webhook

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import msgspec
 
 from netsched.cluster.objects import wire_owners
-from netsched.cluster.objects.appgroup import Routing
+from netsched.cluster.objects.appgroup_spec import Routing
 from netsched.cluster.objects.owners import REVISION_LABELS
 from netsched.cluster.objects.pods import Key, Node
 from netsched.names import ROUTE_LABEL

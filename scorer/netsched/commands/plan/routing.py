@@ -7,7 +7,8 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from netsched.cluster.objects.appgroup import Dependency, Evidence, Group, Routing
+from netsched.cluster.objects.appgroup import Dependency, Evidence, Group
+from netsched.cluster.objects.appgroup_spec import Routing
 from netsched.cluster.objects.owners import DEPLOYMENT, ROLLOUT, Owner
 from netsched.cluster.objects.services import Service
 from netsched.cluster.routing import GroupRouting, Target

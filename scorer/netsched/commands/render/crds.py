@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from netsched.cluster.objects.appgroup import GroupSpec
+from netsched.cluster.objects.appgroup_spec import GroupSpec
 from netsched.cluster.objects.appgroup_status import GroupStatus
 from netsched.names import API_GROUP
 from netsched.network.topology_object import TopologySpec, TopologyStatus

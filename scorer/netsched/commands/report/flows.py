@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from netsched.arrays import Bools, Floats, Ints
-from netsched.cluster.objects.appgroup import Dependency, Limits
+from netsched.cluster.objects.appgroup import Dependency
+from netsched.cluster.objects.appgroup_spec import Limits
 from netsched.commands.report.network import Network
 from netsched.groups.figures import Figures
 from netsched.groups.summary import away_from

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from netsched.cluster.api.kube import Json
 from netsched.cluster.availability import DEFAULT_MIN_ZONES
-from netsched.cluster.objects.appgroup import MAX_SERVICES, Group
+from netsched.cluster.objects.appgroup import Group
+from netsched.cluster.objects.appgroup_spec import MAX_SERVICES
 from netsched.cluster.objects.measured import BYTES_PER_ROUND_TRIP
 from netsched.groups.calls.graph import BYTES, CALLS, FLOWS, Edge, Graph, Peer, Rates, Scope
 from netsched.groups.calls.rates import calls_per_second

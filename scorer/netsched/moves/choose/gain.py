@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from netsched.arrays import Floats, Ints
-from netsched.cluster.objects.appgroup import ObjectiveName
+from netsched.cluster.objects.appgroup_spec import ObjectiveName
 from netsched.network.view import quality_of
 from netsched.planner.demand.batches import Demand
 from netsched.planner.fleet import Fleet

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from netsched.cluster.objects.appgroup import Group, Routing
+from netsched.cluster.objects.appgroup import Group
+from netsched.cluster.objects.appgroup_spec import Routing
 from netsched.cluster.objects.pods import Key, Pod
 from netsched.cluster.state import Placement
 from netsched.planner.fleet import Fleet

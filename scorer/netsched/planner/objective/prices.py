@@ -14,7 +14,8 @@ from typing import Annotated, Protocol
 import numpy as np
 
 from netsched.arrays import Bools, Floats, Ints
-from netsched.cluster.objects.appgroup import Dependency, ObjectiveName
+from netsched.cluster.objects.appgroup import Dependency
+from netsched.cluster.objects.appgroup_spec import ObjectiveName
 from netsched.groups.summary import away_from
 from netsched.names import BANDWIDTH, LATENCY, LOSS, METRICS
 from netsched.network.noise import NEGLIGIBLE

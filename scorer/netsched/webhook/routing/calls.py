@@ -10,7 +10,8 @@ from enum import StrEnum
 from netsched.cluster.api.cache import Watches
 from netsched.cluster.api.kube import AUTOSCALERS, Kube
 from netsched.cluster.objects import endpoints
-from netsched.cluster.objects.appgroup import DEFAULT_MAX_LOAD, Group, Routing
+from netsched.cluster.objects.appgroup import Group
+from netsched.cluster.objects.appgroup_spec import DEFAULT_MAX_LOAD, Routing
 from netsched.cluster.objects.pods import Key
 from netsched.cluster.objects.services import Service
 from netsched.cluster.routed import hands_off, is_routed, selector_of
