@@ -22,6 +22,8 @@ class Heartbeat:
         # The Lease's holder and time of renewal. None before the first read.
         self._seen: tuple[str, str] | None = None
         self._alive_until = -math.inf
+        # Whether the last read found the Lease.
+        self.exists = False
 
     @property
     def alive(self) -> bool:
@@ -29,7 +31,9 @@ class Heartbeat:
 
     def poll(self) -> None:
         asked = self._clock()
-        spec = (self._kube.get(self._path) or {}).get("spec", {})
+        lease = self._kube.get(self._path)
+        self.exists = lease is not None
+        spec = (lease or {}).get("spec", {})
         holder, renewed = spec.get("holderIdentity") or "", spec.get("renewTime") or ""
         # One read does not tell a Lease in use from one left behind.
         if self._seen not in (None, (holder, renewed)):

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from netsched.cluster.api.heartbeat import Heartbeat
-from netsched.cluster.api.kube import LEASES, WEBHOOKS, Json
+from netsched.cluster.api.kube import WEBHOOKS, Json
 from netsched.cluster.api.leader import LEASE_SECONDS
 from netsched.cluster.objects.selector import parse_selector
 from netsched.cluster.state import Cluster
@@ -44,7 +44,7 @@ def _see_renewed(lock: Lock, namespace: str, name: str, down: str) -> None:
 
     def renewed() -> None:
         heartbeat.poll()
-        if not heartbeat.alive and lock.kube.get(LEASES.path(name, namespace)):
+        if heartbeat.exists and not heartbeat.alive:
             raise NotYet(f"{down}: nobody renews the Lease {namespace}/{name}")
 
     lock.retry(renewed, LEASE_SECONDS)
