@@ -11,8 +11,8 @@ from netsched_lab.api import Api, Object
 _ADDRESSES = (f"198.18.{number // 250}.{number % 250 + 1}" for number in itertools.count())
 
 
-def service(name: str, **spec: object) -> Object:
-    spec = {"selector": {"app": name}, "ports": [{"port": 80}], **spec}
+def service(name: str, port: int = 80, **spec: object) -> Object:
+    spec = {"selector": {"app": name}, "ports": [{"port": port}], **spec}
     return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
 
 

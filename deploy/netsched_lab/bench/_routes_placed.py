@@ -13,7 +13,7 @@ from netsched.network.view import View
 from netsched.planner.fleet import Fleet
 from netsched.planner.offline import propose
 from netsched.routes.service import Endpoint
-from netsched_lab import objects
+from netsched_lab import objects, slices
 from netsched_lab.api import Object
 from netsched_lab.errors import LabError
 from netsched_lab.network import Link, even_zones
@@ -57,7 +57,7 @@ def _running(data: Any, nodes: Mapping[str, Any], zones: Mapping[str, str]) -> I
     for each in data["ServiceList"]:
         name = each["Service"]
         cpu, memory = f"{int(each['RequestCPU'] * _MILLICORES)}m", f"{int(each['RequestMem'] * _MEBIBYTES)}Mi"
-        yield {"kind": "Service", "metadata": {"name": name}, "spec": {"selector": {"app": name}}}
+        yield slices.service(name)
         for pod in each["ContainerList"]:
             yield objects.pod(pod, name, cpu=cpu, memory=memory, nodeName=node_of[pod])
 

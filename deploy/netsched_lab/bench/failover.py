@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import typer
 
 from netsched.moves.runs import last_moves
-from netsched_lab import objects, webhook
+from netsched_lab import objects, slices, webhook
 from netsched_lab.api import Object
 from netsched_lab.bench._targets import print_table, print_target
 from netsched_lab.bench.heal.stage import note
@@ -54,8 +54,9 @@ def run(failovers: Annotated[int, typer.Option(min=1, max=3, help="All within on
         lab.install(_VALUES)
         redis = sentinel.Redis(lab)
         note("Redis runs")
-        lab.api.apply([_service("redis", sentinel.PORT, role="primary"), _GROUP])
-        address = lab.api.create(_service("writer", service.PORT))["spec"]["clusterIP"]
+        primary = slices.service("redis", sentinel.PORT, selector={"app": "redis", "role": "primary"})
+        lab.api.apply([primary, _GROUP])
+        address = lab.api.create(slices.service("writer", service.PORT))["spec"]["clusterIP"]
         lab.wait_measured()
         webhook.wait_steering(lab, "default", "writer")
         lab.api.apply([_writers(image)])
@@ -130,11 +131,6 @@ def _group(lab: RealLab) -> Object:
 def _across_zones(lab: RealLab) -> float | None:
     share: float | None = _group(lab).get("status", {}).get("crossZoneShare")
     return share
-
-
-def _service(app: str, port: int, **labels: str) -> Object:
-    spec = {"selector": {"app": app, **labels}, "ports": [{"port": port}]}
-    return {"apiVersion": "v1", "kind": "Service", "metadata": {"name": app}, "spec": spec}
 
 
 def _writers(image: str) -> Object:

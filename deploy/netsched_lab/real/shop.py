@@ -188,12 +188,6 @@ def served(replica: Replica) -> Counter[str]:
 
 def _service(name: str, same_zone: bool, auto: bool) -> Object:
     routing = {"trafficDistribution": "PreferClose"} if same_zone else {}
-    return {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {
-            "name": name,
-            "annotations": {"service.kubernetes.io/topology-mode": "Auto"} if auto else {},
-        },
-        "spec": {"selector": {"app": name}, "ports": [{"port": service.PORT}], **routing},
-    }
+    made = slices.service(name, service.PORT, **routing)
+    made["metadata"]["annotations"] = {"service.kubernetes.io/topology-mode": "Auto"} if auto else {}
+    return made

@@ -7,7 +7,7 @@ A replica follows that Redis through a headless Service.
 import json
 from dataclasses import dataclass
 
-from netsched_lab import objects, web
+from netsched_lab import objects, slices, web
 from netsched_lab.api import Object
 from netsched_lab.real import images, service
 from netsched_lab.real.lab import RealLab
@@ -102,13 +102,8 @@ def _port(server: _Server) -> int:
 
 
 def _service(server: _Server) -> Object:
-    spec = {"selector": {"app": server.name}, "ports": [{"port": _port(server)}]}
-    return {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": {"name": server.name},
-        "spec": spec | ({"clusterIP": "None"} if server.headless else {}),
-    }
+    headless = {"clusterIP": "None"} if server.headless else {}
+    return slices.service(server.name, _port(server), **headless)
 
 
 def _deployment(server: _Server) -> Object:
