@@ -1,8 +1,6 @@
 """The production cluster of `routes`, with netsched's placement too. Calculated, with no cluster."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from netsched.cluster.files.dumps import add_objects
@@ -23,9 +21,8 @@ Replicas = Mapping[str, Sequence[Endpoint]]
 _MILLICORES, _MEBIBYTES = 1e7, 4e7
 
 
-def placed(file: Path, replicas: Replicas, traffic: Mapping[str, Mapping[str, float]]) -> Replicas:
+def placed(data: Any, replicas: Replicas, traffic: Mapping[str, Mapping[str, float]]) -> Replicas:
     """Where `plan` puts the services that talk, in the room that the others leave."""
-    data = json.loads(file.read_text())
     zone = {each.name: each.zone for its in replicas.values() for each in its}
     machines = [(each, each["InitialDeployingContainers"]) for each in data["MachineList"]]
     by_zone: dict[str, list[Any]] = {}
@@ -36,7 +33,7 @@ def placed(file: Path, replicas: Replicas, traffic: Mapping[str, Mapping[str, fl
         n: each for at, its in by_zone.items() for n, each in zip(network.nodes_in(at), its, strict=True)
     }
     items = [*_running(data, nodes, network.zones), _group(traffic)]
-    cluster = add_objects(((file.name, each) for each in items), Cluster(), "default")
+    cluster = add_objects((("the data set", each) for each in items), Cluster(), "default")
     fleet = Fleet(cluster, View.of(parse_topology(network.snapshot())))
     [plan] = propose(cluster, fleet, [(cluster.groups()[0], "default")])
     if plan.unplaced:

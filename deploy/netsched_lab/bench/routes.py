@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -76,10 +76,14 @@ def run(
 ) -> None:
     """Calls across zones and peak load under four kinds of routing, on a production cluster's traffic."""
     file = data / "M3.json" if data.is_dir() else data
-    clusters = [drawn(file, seed + each) for each in range(draws)]
+    try:
+        production = json.loads(file.read_text())
+        clusters = [drawn(production, seed + each) for each in range(draws)]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise LabError(f"{file} is not that data set: {error!r}") from None
     found = {name: [outcome(each, policy) for each in clusters] for name, policy in POLICIES.items()}
     if place:
-        moved = (Cluster(placed(file, each.replicas, each.traffic), each.traffic) for each in clusters)
+        moved = (Cluster(placed(production, each.replicas, each.traffic), each.traffic) for each in clusters)
         found[PLACED] = [outcome(each, choose) for each in moved]
     rows = [
         (
@@ -105,28 +109,24 @@ def run(
         print_target("15% across zones with its placement too", f"{across:.1%}", across <= 0.15)
 
 
-def drawn(file: Path, seed: int) -> Cluster:
+def drawn(data: Any, seed: int) -> Cluster:
     """The data has no zones and no directions."""
     rng = random.Random(seed)
     traffic: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    try:
-        data = json.loads(file.read_text())
-        machines = rng.sample(data["MachineList"], len(data["MachineList"]))
-        zone = {
-            container: ZONES[at % len(ZONES)]
-            for at, machine in enumerate(machines)
-            for container in machine["InitialDeployingContainers"]
-        }
-        replicas = {
-            each["Service"]: [Endpoint(name, zone[name]) for name in each["ContainerList"]]
-            for each in rng.sample(data["ServiceList"], len(data["ServiceList"]))
-        }
-        order = {name: at for at, name in enumerate(replicas)}
-        for each in data["TrafficList"]:
-            caller, callee = sorted((each["Service1"], each["Service2"]), key=order.__getitem__)
-            traffic[callee][caller] += each["Traffic"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise LabError(f"{file} is not that data set: {error!r}") from None
+    machines = rng.sample(data["MachineList"], len(data["MachineList"]))
+    zone = {
+        container: ZONES[at % len(ZONES)]
+        for at, machine in enumerate(machines)
+        for container in machine["InitialDeployingContainers"]
+    }
+    replicas = {
+        each["Service"]: [Endpoint(name, zone[name]) for name in each["ContainerList"]]
+        for each in rng.sample(data["ServiceList"], len(data["ServiceList"]))
+    }
+    order = {name: at for at, name in enumerate(replicas)}
+    for each in data["TrafficList"]:
+        caller, callee = sorted((each["Service1"], each["Service2"]), key=order.__getitem__)
+        traffic[callee][caller] += each["Traffic"]
     return Cluster(replicas, traffic)
 
 
