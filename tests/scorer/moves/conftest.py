@@ -1,6 +1,12 @@
 import pytest
 
 from tests.scorer.commands.support import netsched, nodes_of, save
+from tests.scorer.moves.apiserver import World
+
+
+@pytest.fixture
+def world():
+    return World()
 
 
 @pytest.fixture
