@@ -248,8 +248,8 @@ def test_the_users_own_series_are_those_of_one_cluster(compare, terms):
 @pytest.mark.parametrize(
     ("flags", "error"),
     [
-        (["--at=2030-05-17 09:30"], "a time with its zone"),
-        (["--at=1700000000"], "a time with its zone"),
+        (["--at=2025-05-17 9.30"], "is not a time such as"),
+        (["--at=1700000000000"], "is in the future"),
         (["--at=2999-01-01T00:00:00Z"], "is in the future"),
         (["--at=10s"], "too early to compare; try again in 50s"),
         (["--at=10s", "--settle=2m"], "try again in 140s"),

@@ -2,16 +2,13 @@
 
 import csv
 import json
-from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
-from netsched.commands.links.command import parse_time
 from netsched.commands.links.heatmap import heat_map, short
 from netsched.commands.links.tables import csv_rows, overview
 from netsched.commands.output import print_csv
-from netsched.errors import InputError
 from netsched.names import LATENCY
 from netsched.network.coverage import covering
 from netsched.network.health import health
@@ -148,19 +145,6 @@ def test_a_bad_flag_gets_one_line(links, flag, message):
     done = links(with_zones(four_zones()), flag)
     assert (done.code, done.out, len(done.err.splitlines())) == (1, "", 1)
     assert message in done.err
-
-
-def test_times_are_read_in_each_form():
-    now = datetime(2025, 3, 1, 15, 35, tzinfo=UTC).timestamp()
-    forms = ("90m", "-1h30m", "2025-03-01T14:05:00Z", "2025-03-01 15:05+01:00", "1740837900")
-    assert {parse_time(text, now) for text in forms} == {now - 5400}
-    for text, message in (
-        ("yesterday", "is not a time"),
-        ("2025-13-01", "is not a time"),
-        ("2026-01-01", "future"),
-    ):
-        with pytest.raises(InputError, match=message):
-            parse_time(text, now)
 
 
 @pytest.mark.parametrize("width", [60, 80, 100, 200])

@@ -1,9 +1,7 @@
 """`netsched compare`."""
 
 import time
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,9 +9,9 @@ from netsched.cluster.objects.appgroup import Group
 from netsched.cluster.state import Cluster
 from netsched.commands.inputs import ClusterFlags, RecursiveFlag, warn
 from netsched.commands.options import KubeFlags, Output, OutputFlag, PrometheusFlags, duration, flag
+from netsched.durations import TIME_FORMS, parse_time
 from netsched.errors import InputError
 from netsched.words import some
-from netsched_exporter.units import parse_duration
 
 if TYPE_CHECKING:
     from netsched.commands.compare.comparison import Comparison, Settings
@@ -23,11 +21,7 @@ if TYPE_CHECKING:
 class CompareFlags:
     at: Annotated[
         str | None,
-        flag(
-            "--at",
-            metavar="TIME",
-            help="The change's time: 2030-05-17T09:30:00Z, or 2h for 2h ago. Default: the last moves.",
-        ),
+        flag("--at", metavar="TIME", help=f"The change's time: {TIME_FORMS}. Default: the last moves."),
     ] = None
     window: Annotated[float, duration("--window", "How long to look at, before and after.")] = 300.0
     settle: Annotated[float, duration("--settle", "How long to leave out after the change.")] = 30.0
@@ -63,7 +57,7 @@ class CompareFlags:
         if self.latency_query and (self.timer or self.workloads):
             raise InputError("--latency-query chooses the series itself: give it no --source or --workload")
         query = own_query(self.latency_query, self.errors_query) if self.latency_query else None
-        at = None if self.at is None else _moment(self.at, now)
+        at = None if self.at is None else parse_time(self.at, now)
         return Settings(at, self.window, self.settle, timers, self.workloads or (), query)
 
     def changed(self, cluster: Cluster, instances: list[tuple[Group, str]]) -> list[tuple[Group, str]]:
@@ -75,19 +69,6 @@ class CompareFlags:
             which = some(f"{group.name} in {space}" for group, space in found)
             raise InputError(f"--latency-query and --workload need --group and -n to choose one of {which}")
         return found
-
-
-def _moment(text: str, now: float) -> float:
-    with suppress(ValueError):
-        if (moment := datetime.fromisoformat(text.strip())).tzinfo and moment.year > 1970:
-            return moment.timestamp()
-    # A bare number could as well be a Unix time.
-    with suppress(ValueError):
-        if text.strip()[-1:].isalpha() and 0 <= (ago := parse_duration(text)) < now / 2:
-            return now - ago
-    raise InputError(
-        f"--at takes a time with its zone (2030-05-17T09:30:00Z) or how long ago (2h), not {text!r}"
-    )
 
 
 def compare(

@@ -1,24 +1,18 @@
 """`netsched links`."""
 
-import math
 import time
-from contextlib import suppress
-from datetime import datetime
 from enum import StrEnum
 from typing import Annotated
 
 from netsched.commands.inputs import read_snapshot
 from netsched.commands.options import KubeFlags, PrometheusFlags, TopologyFlag, flag
+from netsched.durations import TIME_FORMS, parse_time
 from netsched.errors import InputError, SourceError
 from netsched.names import METRICS
 from netsched.network.health import by_its_links, health
 from netsched.network.prometheus.measurements import fetch_snapshot
 from netsched.network.snapshot import Snapshot
 from netsched.network.topology import topology_spec
-from netsched_exporter.units import parse_duration
-
-# A bare number this large is a Unix time; a smaller one is seconds ago.
-_UNIX_TIMES_FROM = 1e9
 
 
 class Metric(StrEnum):
@@ -43,7 +37,7 @@ def links(
     top: Annotated[int, flag("--top", min=1, help="How many of the worst nodes and links to list.")] = 10,
     at: Annotated[
         str | None,
-        flag("--at", metavar="TIME", help="The past: 90m (ago), 2025-03-01T14:05:00Z or a Unix time."),
+        flag("--at", metavar="TIME", help=f"The past: {TIME_FORMS}."),
     ] = None,
     output: Annotated[
         Format, flag("--output", "-o", help="json is a snapshot that --topology reads back.")
@@ -84,20 +78,3 @@ def _past(prometheus: PrometheusFlags, text: str) -> Snapshot:
         return fetch_snapshot(prometheus.connect(), moment)
     except SourceError as error:
         raise SourceError(f"--at {text}: {error}") from None
-
-
-def parse_time(text: str, now: float) -> float:
-    """The Unix time meant. A date and time with no zone is local."""
-    moment = math.nan
-    with suppress(ValueError, OverflowError):
-        moment = datetime.fromisoformat(text).timestamp() if "-" in text[1:] else moment
-    with suppress(ValueError):
-        seconds = parse_duration(text.removeprefix("-"))
-        moment = seconds if seconds >= _UNIX_TIMES_FROM else now - seconds
-    if math.isnan(moment):
-        raise InputError(
-            f"--at: {text!r} is not a time such as 90m (ago), 2025-03-01T14:05:00Z or 1740837900"
-        )
-    if moment > now:
-        raise InputError(f"--at: {text} is in the future")
-    return moment
