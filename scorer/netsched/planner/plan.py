@@ -89,9 +89,9 @@ class Plan:
         return {name: [pod.node for pod in staying[name]] + nodes for name, nodes in self.planned.items()}
 
     @cached_property
-    def going(self) -> set[Key]:
+    def going(self) -> dict[Key, Pod]:
         """The bound pods that the plan does without."""
-        return {pod.key for pod in chain(*self.demand.leaving.values(), self.demand.released)}
+        return {pod.key: pod for pod in chain(*self.demand.leaving.values(), self.demand.released)}
 
     def missed_room(self, batch: int, offered: Iterable[str]) -> bool:
         """Whether it breaks a rule, and the scheduler offers a node that it took to be closed."""

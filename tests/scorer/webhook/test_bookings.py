@@ -1,13 +1,18 @@
 """Places for pods that do not exist yet, and the order in which they are given up."""
 
+import copy
 import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
+from netsched.cluster.objects import wire
 from netsched.cluster.objects.booking import Booking
+from netsched.cluster.objects.owners import owner_of
 from netsched.cluster.objects.pods import OwnerRef
 from netsched.planner.assignment import bookings, renewal
 from netsched_lab import objects
@@ -161,6 +166,30 @@ def test_a_rollout_that_surges_leaves_no_zone_empty_on_the_way(replicas, pause):
         story.delete(first := min(old, key=cost))
         old.remove(first)
         assert set(story.zones_of(old + new)) == {"a", "b", "c"}
+
+
+@pytest.mark.parametrize("zones", list(permutations("abc")), ids="".join)
+def test_a_stateful_set_rolls_in_its_zones_though_the_watch_still_shows_the_old_pod(zones):
+    story, made = Admissions(ZONES, group("web>db")), objects.deployment("db", 3)
+
+    def replica(ordinal, revision):
+        pod = copy.deepcopy(made["spec"]["template"])
+        owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "controller": True}
+        pod["metadata"] |= {"name": f"db-{ordinal}", "ownerReferences": [owner]}
+        pod["metadata"]["labels"]["controller-revision-hash"] = revision
+        return pod
+
+    story.bind("web-0", "a-1")
+    for ordinal, zone in enumerate(zones):
+        story.show(replica(ordinal, "old"), f"{zone}-2")
+    rolling = msgspec.convert(made | {"status": {"updateRevision": "new"}}, wire.Owner)
+    story.cluster.set_owner("StatefulSet", ("default", "db"), owner_of("StatefulSet", rolling))
+    for ordinal in (2, 1, 0):
+        story.door.renewal.ahead(quiet=0)
+        pod = story.admit(replica(ordinal, "new"))
+        assert booking(pod).zone == zones[ordinal]
+        story.delete(pod)
+        story.show(story.show(pod), booking(pod).node)
 
 
 def test_a_scale_down_takes_back_what_was_added_to_pods_from_before_the_label():

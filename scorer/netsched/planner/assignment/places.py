@@ -203,6 +203,9 @@ class Assignment:
         if not batches or self.plan is None:
             return Replan.UNPLANNED
         batch, offer = batches[0], self._offer
+        # A StatefulSet's pod has the name of the one that it replaces, which the watch may not show gone yet.
+        if replaced := self.plan.going.get(pod.key):
+            self._refill_first(replaced)
         if offered is None:
             return Place(batch, self._open[batch][0], self._open[batch][0])
         narrowed = offer and offer.pod.shape == pod.shape and offer.nodes.sum() < LEAST_SAMPLE
