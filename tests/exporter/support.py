@@ -66,12 +66,12 @@ class Node(web.Server):
 class FakePeer:
     """`copies(probe)` says how many replies a probe gets."""
 
-    def __init__(self, node, copies=lambda probe: 1):
+    def __init__(self, node, copies=lambda probe: 1, port=0):
         self.node = node
         self.copies = copies
         self.callers = set()
         self.socket = socket.socket(type=socket.SOCK_DGRAM)
-        self.socket.bind(("127.0.0.1", 0))
+        self.socket.bind(("127.0.0.1", port))
         self.socket.settimeout(0.1)
         self.listens = Address(*self.socket.getsockname())
         self._done = threading.Event()

@@ -63,7 +63,8 @@ def test_a_peer_that_does_not_know_the_sender_gives_a_failure_and_later_a_figure
 
 def test_a_busy_peer_is_tried_again_and_is_not_slow(sandbox):
     node = Node(sandbox, "a", *EAGER)
-    with FakePeer("b") as peer, socket.create_server(peer.listens) as listener:
+    # A port that the kernel finds free for UDP may be in use for TCP.
+    with FakePeer("b", port=sandbox.reserve.port()) as peer, socket.create_server(peer.listens) as listener:
         listener.settimeout(60)
         node.knows(peer)
         for _ in range(3):
