@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from netsched.commands.render.crds import crds as definitions
+from netsched.names import ROUTE_LABEL, STEER_LABEL
 from netsched_lab import objects, web
 from netsched_lab.api import Api, ApiError, Object
 from netsched_lab.errors import LabError
@@ -150,8 +151,13 @@ class Cluster:
         wait_for(nothing_left, "the workloads to go")
 
     def reset(self) -> None:
-        """Empty the cluster for its next user. Namespaces stay."""
+        """Empty the cluster for its next user. Namespaces stay, but not netsched's labels on them."""
         self.clear_workloads(None)
+        for each in self.api.items("Service", selector="component!=apiserver"):
+            self.api.delete("Service", each["metadata"]["name"], each["metadata"]["namespace"])
+        for label in (STEER_LABEL, ROUTE_LABEL):
+            for each in self.api.items("Namespace", selector=label):
+                self.api.patch("Namespace", each["metadata"]["name"], {"metadata": {"labels": {label: None}}})
         for kind in (
             "Node",
             "AppGroup",

@@ -433,7 +433,6 @@ def test_with_no_files_and_no_mesh_the_cluster_is_read(lab):
     lab.api.apply([web, config_map("c", file="host: store"), objects.deployment("db"), *pods], "live")
     lab.api.apply([service("store", "db")], "live")
     ran = netsched("learn", "-n", "live", "-ojson", f"--kubeconfig={lab.cluster.kubeconfig}")
-    lab.api.delete("Service", "store", "live")
     assert (names(ran), calls(ran)) == (["db", "web"], {("web", "db")})
     assert parse_group(ran.json).min_zones["db"] == 3
     lab.api.create(ran.json)

@@ -163,7 +163,6 @@ def test_selectors_come_from_the_cluster_and_the_result_applies_and_has_not_drif
     lab.api.create(group)
     ran = learn("otel", cluster, "--diff")
     assert (ran.code, ran.json["drift"]) == (0, [])
-    lab.api.delete("Service", "cart", "shop")
 
 
 def test_diff_shows_each_kind_of_drift(learn, tmp_path):
