@@ -29,12 +29,13 @@ def pytest_configure(config):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """The longest files first, so that no worker is left to finish alone."""
+    """The longest files first, then those that start programs, so that no worker is left to finish alone."""
     seconds = Counter()
     for item in items:
         for mark in item.iter_markers("slow"):
             seconds[item.path] = max(seconds[item.path], mark.kwargs["seconds"])
-    items.sort(key=lambda item: -seconds[item.path])
+    programs = {item.path for item in items if {"own_lab", "control_plane", "sandbox"} & {*item.fixturenames}}
+    items.sort(key=lambda item: (-seconds[item.path], item.path not in programs))
 
 
 @pytest.fixture
@@ -60,7 +61,15 @@ def lab(control_plane):
 
 
 @pytest.fixture(scope="module")
-def module_lab():
-    """A lab that all the tests of a module share, with a control plane of its own."""
+def module_lab(control_plane):
+    """A lab that all the tests of a module share."""
+    with Lab(control_plane) as lab:
+        yield lab
+    control_plane.reset()
+
+
+@pytest.fixture(scope="module")
+def own_lab():
+    """The same with a control plane of its own, for tests that change more than `reset` undoes."""
     with Lab() as lab:
         yield lab

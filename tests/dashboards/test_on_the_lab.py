@@ -68,8 +68,8 @@ def steer_and_route(lab, loop):
 
 
 @pytest.fixture(scope="module")
-def loop(module_lab):
-    lab = module_lab
+def loop(own_lab):
+    lab = own_lab
     lease = {"metadata": {"name": "scheduler"}, "spec": {"renewTime": f"{datetime.now(UTC):%FT%T.%fZ}"}}
     lab.api.request("POST", "/apis/coordination.k8s.io/v1/namespaces/default/leases", lease)
     loop = lab.start_loop(
@@ -158,9 +158,9 @@ def test_every_metric_served_is_in_the_reference(pages):
         assert [name for name in served if not re.search(f"`{name}(_total)?`", reference)] == []
 
 
-def test_links_shows_the_present_and_the_past(module_lab, loop):
+def test_links_shows_the_present_and_the_past(own_lab, loop):
     def worst_rtt(*args):
-        rows = module_lab.netsched("links", f"--prometheus-url={loop.prometheus.url}", "-o", "csv", *args)
+        rows = own_lab.netsched("links", f"--prometheus-url={loop.prometheus.url}", "-o", "csv", *args)
         return max(float(row.split(",")[4] or 0) for row in rows.splitlines()[1:])
 
     first = loop.prometheus.value(f"min_over_time(timestamp({names.CLUSTER_RTT_MAX} < 0.05)[1h:1s])")

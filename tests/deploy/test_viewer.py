@@ -10,8 +10,8 @@ from tests.deploy.test_chart import render
 from tests.scorer.commands.support import netsched, nodes_of, service
 
 
-def test_a_team_learns_and_plans_with_the_viewer_role_and_its_own_namespace(module_lab):
-    cluster, api, network = module_lab.cluster, module_lab.api, four_zones()
+def test_a_team_learns_and_plans_with_the_viewer_role_and_its_own_namespace(own_lab):
+    cluster, api, network = own_lab.cluster, own_lab.api, four_zones()
     cluster.start_controller_manager("clusterrole-aggregation")
     topology = {"apiVersion": "scheduling.mygroup.io/v1", "kind": "NetworkTopology"}
     api.create(topology | {"metadata": {"name": TOPOLOGY_NAME}, "spec": network.snapshot()})

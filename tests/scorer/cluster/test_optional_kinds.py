@@ -74,10 +74,8 @@ def owners(watches):
         return {owner.kind: owner for owner in watches.cluster.owners}
 
 
-def test_a_kind_that_is_not_installed_needs_no_right_and_any_other_is_never_taken_for_empty(
-    module_lab, follow
-):
-    lab, built_in = module_lab, [kind for kind in kinds.ALL if kind.resource not in (ROLLOUTS, JOBSETS)]
+def test_a_kind_that_is_not_installed_needs_no_right_and_any_other_is_never_taken_for_empty(own_lab, follow):
+    lab, built_in = own_lab, [kind for kind in kinds.ALL if kind.resource not in (ROLLOUTS, JOBSETS)]
     kube = allow(lab, "narrow", [kind for kind in built_in if kind is not kinds.SERVICE])
     watches = watch.Watches(kube, Cluster(), kinds.ALL)
     watches.start(stop := threading.Event())
@@ -92,8 +90,8 @@ def test_a_kind_that_is_not_installed_needs_no_right_and_any_other_is_never_take
         stop.set()
 
 
-def test_a_broken_watch_makes_its_kind_unknown_until_it_runs_again(module_lab, follow):
-    kube, broken = Kube.connect(module_lab.cluster.kubeconfig), threading.Event()
+def test_a_broken_watch_makes_its_kind_unknown_until_it_runs_again(own_lab, follow):
+    kube, broken = Kube.connect(own_lab.cluster.kubeconfig), threading.Event()
     events = kube.events
 
     def breaking(path, query, _):
@@ -109,16 +107,16 @@ def test_a_broken_watch_makes_its_kind_unknown_until_it_runs_again(module_lab, f
     wait_for(lambda: not cluster.unknown, "the watch")
 
 
-def test_one_namespace_is_read_alone(module_lab):
+def test_one_namespace_is_read_alone(own_lab):
     for name in ("ours", "theirs"):
-        module_lab.cluster.create_namespace(name)
-        module_lab.api.create(objects.pod("web"), name)
-    cluster = watch.read_cluster(Kube.connect(module_lab.cluster.kubeconfig), Cluster(), namespace="ours")
+        own_lab.cluster.create_namespace(name)
+        own_lab.api.create(objects.pod("web"), name)
+    cluster = watch.read_cluster(Kube.connect(own_lab.cluster.kubeconfig), Cluster(), namespace="ours")
     assert list(cluster.pods) == [("ours", "web")] and "theirs" in cluster.namespaces
 
 
-def test_kinds_that_are_installed_later_are_found(module_lab, follow):
-    lab = module_lab
+def test_kinds_that_are_installed_later_are_found(own_lab, follow):
+    lab = own_lab
     watches = follow(kube := Kube.connect(lab.cluster.kubeconfig))
     lab.api.apply([definition(ROLLOUTS), definition(JOBSETS), deployment(replicas=0)])
     wait_for(lambda: kube.get(ROLLOUTS.path()) and kube.get(JOBSETS.path()), "the CRDs")
@@ -129,8 +127,8 @@ def test_kinds_that_are_installed_later_are_found(module_lab, follow):
     assert (owners(watches)["Rollout"].template.group, owners(watches)["JobSet"].replicas) == ("shop", 6)
 
 
-def test_a_new_image_changes_the_template_hash_and_a_new_size_does_not(module_lab, follow):
-    lab = module_lab
+def test_a_new_image_changes_the_template_hash_and_a_new_size_does_not(own_lab, follow):
+    lab = own_lab
     lab.api.apply([objects.deployment("web", 0)])
     watches = follow(Kube.connect(lab.cluster.kubeconfig), kinds.OWNERS[:1])
     first = owners(watches)["Deployment"].template_hash

@@ -26,9 +26,9 @@ def kubeconfig(lab, account):
 
 
 @pytest.fixture(scope="module")
-def lab(module_lab):
+def lab(own_lab):
     """The apiserver calls a replica that does not lead."""
-    lab = module_lab
+    lab = own_lab
     values = {"installCRDs": False, "scheduler": {"enabled": False}}
     helm(lab, "install", "--create-namespace", values=values)
     lab.cluster.clear_workloads("netsched")
