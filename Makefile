@@ -8,12 +8,11 @@ demo: $(VENV)/lab.installed
 	$(BIN)/netsched-lab demo $(ARGS)
 
 # One worker keeps only one core busy. The tests of a file may share a lab, so they stay together.
-# They start Python hundreds of times, so its bytecode is written even where Python itself writes none.
+# They start Python hundreds of times, so it writes its bytecode even where it is told not to.
 test: MARK := not slow
 test-slow: MARK := slow
 test test-slow: $(VENV)/dev.installed
-	@$(BIN)/python -m compileall -q alerts dashboards deploy exporter scorer
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m '$(MARK)' $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m '$(MARK)' $(ARGS)
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .

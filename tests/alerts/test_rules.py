@@ -87,7 +87,8 @@ def test_rules_absent_fires_when_the_recording_rules_are_missing(tmp_path):
 
 
 def test_every_other_alert_has_a_unit_test():
-    tested = {test["name"] for file in UNIT_TESTS for test in yaml.safe_load(file.read_text())["tests"]}
+    files = (yaml.load(file.read_text(), yaml.CSafeLoader) for file in UNIT_TESTS)
+    tested = {test["name"] for file in files for test in file["tests"]}
     assert tested == {alert.name for alert in ALERTS} - {"NetschedRulesAbsent"}
 
 

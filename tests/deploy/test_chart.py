@@ -40,7 +40,7 @@ def render(values=None, version="1.34.3", flags=()):
     )
     if done.returncode:
         raise LabError(done.stderr)
-    return {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(done.stdout) if o}
+    return {(o["kind"], o["metadata"]["name"]): o for o in yaml.load_all(done.stdout, yaml.CSafeLoader) if o}
 
 
 def containers(rendered, kind, name):

@@ -11,6 +11,7 @@ import yaml
 from netsched.commands.render.scheduler import extender_weight
 from netsched_lab import boutique, objects
 from netsched_lab.network import four_zones
+from tests.scorer.commands import support
 from tests.support import outside_data
 
 
@@ -45,7 +46,8 @@ def topology(tmp_path):
 def test_evaluate_gives_the_published_scores(pods, total, average):
     data = outside_data("measured-cluster")
     files = ["-f", data / "appgroup.yaml", "-f", data / f"pods-{pods}.json"]
-    result = first_group("evaluate", "--topology", data / "topology.json", *files)
+    ran = support.netsched("evaluate", "--topology", data / "topology.json", *files, "-ojson")
+    result = ran.json["groups"][0]
     assert (round(result["total"], 3), round(result["average"], 3)) == (total, average)
 
 
@@ -85,8 +87,8 @@ def test_the_network_share_becomes_a_weight(share, weight):
 
 def test_the_scheduler_configuration_fails_open_and_filters_only_when_asked():
     def extender(*flags):
-        done = netsched("render", "scheduler-config", "--extender-url", "http://127.0.0.1:1/", *flags)
-        config = yaml.safe_load(done.stdout)
+        done = support.netsched("render", "scheduler-config", "--extender-url", "http://127.0.0.1:1/", *flags)
+        config = yaml.safe_load(done.out)
         assert config["profiles"] == [{"schedulerName": "netsched"}]
         return config["extenders"][0]
 
@@ -100,8 +102,8 @@ def test_the_scheduler_configuration_fails_open_and_filters_only_when_asked():
     [((), 0), (("--sample-nodes",), 0), (("--all-nodes",), 100), (("--hard-limits",), 100)],
 )
 def test_the_scheduler_keeps_its_own_sampling_unless_every_node_is_needed(flags, percentage):
-    done = netsched("render", "scheduler-config", "--extender-url", "http://127.0.0.1:1/", *flags)
-    assert yaml.safe_load(done.stdout)["percentageOfNodesToScore"] == percentage
+    done = support.netsched("render", "scheduler-config", "--extender-url", "http://127.0.0.1:1/", *flags)
+    assert yaml.safe_load(done.out)["percentageOfNodesToScore"] == percentage
 
 
 def test_a_mistake_gives_one_line_and_no_traceback(topology, sandbox):

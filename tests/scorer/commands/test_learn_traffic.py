@@ -31,7 +31,8 @@ def prometheus():
             for job in JOBS
         ]
         store = start_prometheus(sandbox, config={"scrape_configs": jobs})
-        wait_for(lambda: store.value("count(sum_over_time(up[1h]) >= 8)") == len(JOBS), "eight scrapes")
+        wait_for(lambda: store.value("count(max_over_time(up[1h]) == 1)") == len(JOBS), "a scrape of each")
+        server.past_seconds = 0
         yield store
         server.shutdown()
 

@@ -290,8 +290,9 @@ class Counters(BaseHTTPRequestHandler):
         now = time.time()
         lines = [
             f"{name}{{{','.join(f'{key}={json.dumps(value)}' for key, value in labels.items())}}} "
-            f"{rate * (now - self.server.began)} {now * 1000:.0f}\n"
+            f"{rate * (at - self.server.began)} {at * 1000:.0f}\n"
             for name, labels, rate in JOBS[self.path[1:]]
+            for at in (now - ago for ago in range(self.server.past_seconds, -1, -1))
         ]
         self.send_response(200)
         self.send_header("Content-Type", "text/plain; version=0.0.4")
@@ -304,5 +305,6 @@ class Counters(BaseHTTPRequestHandler):
 
 def counter_server():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Counters)
-    server.began = time.time() - 3600
+    # A scrape also brings the samples of the seconds before it, so that nobody has to wait for them.
+    server.began, server.past_seconds = time.time() - 3600, 7
     return server

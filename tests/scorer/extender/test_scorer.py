@@ -15,6 +15,7 @@ from netsched_lab.api import ApiError
 from netsched_lab.bench._usage import memory_mib
 from netsched_lab.network import four_zones
 from netsched_lab.waiting import wait_for
+from tests.scorer.commands.support import netsched
 from tests.scorer.stories import group
 from tests.support import outside_data
 
@@ -56,10 +57,9 @@ def test_a_burst_of_deployments_lands_in_the_best_zone_and_each_pod_can_be_expla
     placement = lab.cluster.wait_bound(11)
     assert zones(placement) == {"zone-a"}
     flags = ["--topology", lab.sandbox.write("t.json", json.dumps(NETWORK.snapshot())), "-o", "json"]
-    assert json.loads(lab.netsched("evaluate", *flags, "--group", "boutique"))["groups"][0]["average"] > 97
-    assert zones(
-        json.loads(lab.netsched("plan", *flags, "--group", "boutique"))["groups"][0]["placement"]
-    ) == {"zone-a"}
+    flags += ["--group", "boutique", "--kubeconfig", lab.cluster.kubeconfig]
+    assert netsched("evaluate", *flags).json["groups"][0]["average"] > 97
+    assert zones(netsched("plan", *flags).json["groups"][0]["placement"]) == {"zone-a"}
     wait_for(lambda: scorer.metric(names.SCORER_BINDINGS) >= 11, "the bindings to be counted")
     (pod,) = lab.api.items("Pod", "default", "app=cartservice")
     text = lab.netsched("explain", pod["metadata"]["name"], "--scorer-url", scorer.url)
@@ -81,7 +81,7 @@ def test_explain_says_which_calls_had_timed_out_and_where_their_pods_went(lab, s
         route = f"/explain/default/{name}"
         wait_for(lambda route=route: web.answers(scorer.url + route), "the late answer")
         wait_for(lambda route=route: all(map(scorer.get(route).get, ("timedOut", "boundTo"))), "its end")
-        text = lab.netsched("explain", name, "--scorer-url", scorer.url)
+        text = netsched("explain", name, "--scorer-url", scorer.url).out
         assert "had timed out" in text
         assert f"Bound to {placement[name][0]}." in text
 
@@ -112,7 +112,7 @@ def test_a_hard_limit_keeps_a_pod_pending_and_says_why_in_its_status(lab, scorer
     lab.api.create(steered("web", "strict", nodeSelector={"topology.kubernetes.io/zone": "zone-a"}))
     reason = "5 netsched: latency to db is over the limit of 3 ms in AppGroup strict"
     wait_for(lambda: reason in json.dumps(lab.api.get("Pod", "web")["status"]), "the reason")
-    assert reason.removeprefix("5 ") in lab.netsched("explain", "web", "--scorer-url", scorer.url)
+    assert reason.removeprefix("5 ") in netsched("explain", "web", "--scorer-url", scorer.url).out
     nodes = {"items": [objects.node(name) for name in call["NodeNames"]]}
     assert (
         post(scorer, "filter", {"Pod": call["Pod"], "Nodes": nodes})[1]["Nodes"]["items"]

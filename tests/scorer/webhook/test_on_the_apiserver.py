@@ -12,6 +12,7 @@ from netsched_lab.api import Api
 from netsched_lab.network import four_zones
 from netsched_lab.waiting import wait_for
 from tests.deploy.test_chart import helm
+from tests.scorer.commands.support import netsched
 from tests.scorer.stories import group
 
 pytestmark = pytest.mark.filterwarnings("ignore::urllib3.exceptions.InsecureRequestWarning")
@@ -49,9 +50,8 @@ def unmodified():
 
 def score(lab, namespace):
     truth = lab.sandbox.write("topology.json", json.dumps(NETWORK.snapshot()))
-    (found,) = json.loads(lab.netsched("evaluate", f"--topology={truth}", "-n", namespace, "-o", "json"))[
-        "groups"
-    ]
+    flags = (f"--topology={truth}", f"--kubeconfig={lab.cluster.kubeconfig}")
+    (found,) = netsched("evaluate", *flags, "-n", namespace, "-o", "json").json["groups"]
     return found["average"]
 
 
