@@ -39,3 +39,9 @@ def outside_data(name):
     if not path.exists():
         pytest.skip(f"the public data set {name} is not beside the checkout")
     return path
+
+
+def seeds(count):
+    """For `parametrize`. The first quarter are quick tests, and the rest slow ones."""
+    later = pytest.mark.slow(seconds=10)
+    return [pytest.param(seed, marks=[later] * (seed >= count / 4)) for seed in range(count)]

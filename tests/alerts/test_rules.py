@@ -37,6 +37,7 @@ def test_promtool_and_vmalert_accept_the_rules(settings, tmp_path):
     run("vmalert", "-dryRun", f"-rule={file}")
 
 
+@pytest.mark.slow(seconds=40)
 def test_vmalert_can_write_every_description_when_labels_are_missing(sandbox):
     program("vmalert")
     rules = [
@@ -48,7 +49,7 @@ def test_vmalert_can_write_every_description_when_labels_are_missing(sandbox):
     wait_for(lambda: store.value("count(ALERTS)") == len(ALERTS), "every alert to be raised")
 
 
-@pytest.mark.slow(seconds=30)
+@pytest.mark.slow(seconds=40)
 @pytest.mark.parametrize("file", UNIT_TESTS, ids=lambda file: file.name)
 def test_promtools_unit_tests_pass(file):
     run("promtool", "test", "rules", file)

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from netsched.names import ROUTE_LABEL, TOPOLOGY_NAME
 from netsched_lab import objects
 from netsched_lab.network import four_zones
@@ -10,6 +12,7 @@ from tests.deploy.test_chart import render
 from tests.scorer.commands.support import netsched, nodes_of, service
 
 
+@pytest.mark.slow(seconds=10)
 def test_a_team_learns_and_plans_with_the_viewer_role_and_its_own_namespace(own_lab):
     cluster, api, network = own_lab.cluster, own_lab.api, four_zones()
     cluster.start_controller_manager("clusterrole-aggregation")

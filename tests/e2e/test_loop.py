@@ -69,6 +69,7 @@ def degrade_best_zone(loop):
     wait_for(seen, "the scorer to see it")
 
 
+@pytest.mark.slow(seconds=60)
 def test_a_degraded_zone_reaches_prometheus_the_mirror_and_the_next_placement(lab):
     loop = start(lab)
     assert zones_of(place_boutique(lab, "before")) == {"best"}
@@ -87,7 +88,7 @@ def test_a_degraded_zone_reaches_prometheus_the_mirror_and_the_next_placement(la
     wait_for(lambda: "best-4" not in json.dumps(mirrored(lab)), "the mirror to drop the node that left")
 
 
-@pytest.mark.slow(seconds=40)
+@pytest.mark.slow(seconds=60)
 def test_the_loop_runs_on_victoria_metrics(lab):
     for name in ("victoria-metrics", "vmalert"):
         program(name)

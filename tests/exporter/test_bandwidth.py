@@ -33,6 +33,7 @@ def test_a_budget_of_zero_sends_nothing(sandbox, receiver):
     assert (node.metric(names.BANDWIDTH_SPENT), node.link(names.LINK_BANDWIDTH, receiver)) == (0, None)
 
 
+@pytest.mark.slow(seconds=5)
 @pytest.mark.parametrize("state_dir", [True, False], ids=["state dir", "no state dir"])
 def test_a_crash_loop_does_not_multiply_the_budget(sandbox, receiver, state_dir):
     flags = [f"--state-dir={sandbox.directory}/state"] if state_dir else []
@@ -50,6 +51,7 @@ def test_in_a_pod_with_no_state_dir_the_budget_starts_empty(sandbox):
     assert "--state-dir" in node.process.log()
 
 
+@pytest.mark.slow(seconds=5)
 def test_a_peer_that_does_not_know_the_sender_gives_a_failure_and_later_a_figure(sandbox, receiver):
     receiver.knows()
     receiver.page()

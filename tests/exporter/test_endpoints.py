@@ -137,6 +137,7 @@ def knock(hosts, port, times, plainly=False):
     return json.loads(hosts.run("node", sys.executable, "-c", script))
 
 
+@pytest.mark.slow(seconds=5)
 def test_postgresql_logs_nothing(sandbox):
     programs = next(Path("/usr/lib/postgresql").glob("*/bin"), None) or missing("PostgreSQL is not installed")
     hosts, data = namespaces(sandbox, "node", "db", link=Link(4)), sandbox.new_path("postgres")
@@ -153,6 +154,7 @@ def test_postgresql_logs_nothing(sandbox):
     wait_until_it_logs(server, "connection received")
 
 
+@pytest.mark.slow(seconds=5)
 def test_mariadb_neither_counts_them_nor_blocks_the_node(sandbox):
     hosts, data = namespaces(sandbox, "node", "db"), sandbox.new_path("mariadb")
     own = ("--no-defaults", f"--datadir={data}", "--user=root", "--innodb-log-file-size=4M")

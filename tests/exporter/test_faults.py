@@ -57,6 +57,7 @@ def test_each_fault_shows_as_what_it_is_and_ends_when_mended(sandbox):
     wait_for(lambda: found() == (set(), set()), "the faults to end")
 
 
+@pytest.mark.slow(seconds=30)
 def test_another_nodes_exporter_does_not_answer_for_a_dead_one(sandbox):
     node, dead, other = (Node(sandbox, name, *QUICK, NO_BANDWIDTH) for name in ("a", "dead", "other"))
     dead.listens = other.listens

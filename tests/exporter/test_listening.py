@@ -54,6 +54,7 @@ def test_a_stranger_may_send_no_bulk_data(node):
     assert node.metric(names.PROBE_REJECTED, reason="stranger") == 1
 
 
+@pytest.mark.slow(seconds=5)
 def test_a_connection_that_says_nothing_sensible_is_dropped_and_holds_nobody_up(node):
     with connect(node) as silent, connect(node) as chatty, connect(node) as sender:
         chatty.sendall(b"GET / HTTP/1.1\r\n".ljust(wire.SIZE))
@@ -70,6 +71,7 @@ def test_a_sender_that_will_not_stop_is_cut_off(node):
                 sock.sendall(bytes(1 << 20))
 
 
+@pytest.mark.slow(seconds=5)
 def test_transfers_are_taken_one_at_a_time_and_a_stuck_one_ends(node):
     def answer():
         with connect(node) as sock, suppress(ConnectionError):

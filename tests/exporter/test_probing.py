@@ -41,6 +41,7 @@ def test_two_exporters_at_their_defaults_measure_each_other(sandbox, host):
         assert source.link(names.LINK_MTU_BLACK_HOLE, target) is None
 
 
+@pytest.mark.slow(seconds=20)
 def test_dropped_and_doubled_replies_are_counted_exactly_from_rotating_ports(node):
     copies = {**dict.fromkeys((30, 31, 35), 0), 33: 2, 37: 2}
     with FakePeer("b", lambda probe: copies.get(probe.sequence, 1)) as peer:
@@ -59,6 +60,7 @@ def test_a_path_that_drops_large_packets_is_a_black_hole_and_not_lossy(node):
         assert node.link(names.LINK_PROBES_LOST, peer) == 0
 
 
+@pytest.mark.slow(seconds=20)
 def test_a_frozen_exporter_adds_neither_latency_nor_loss_at_either_end(sandbox):
     a, b = pair(sandbox, "--probe-interval=0.5s", NO_BANDWIDTH)
     clock = Node(sandbox, "c", *QUICK, NO_BANDWIDTH)
@@ -76,7 +78,7 @@ def test_a_frozen_exporter_adds_neither_latency_nor_loss_at_either_end(sandbox):
     assert b.metric(names.PROBE_LAG) > 0.25
 
 
-@pytest.mark.slow(seconds=10)
+@pytest.mark.slow(seconds=20)
 def test_each_way_of_leaving_shows_as_what_it_is(sandbox, node):
     """In one test, because they all need the same wait."""
     steady, polite, crashed = (

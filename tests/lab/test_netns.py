@@ -35,6 +35,7 @@ def test_ping_feels_the_delay_and_the_loss(hosts):
     assert rivals.ping_times(dead) == []
 
 
+@pytest.mark.slow(seconds=5)
 def test_exporters_on_their_default_addresses_find_each_kind_of_link(hosts):
     exporters = start_mesh(hosts, "--probe-interval=50ms", "--bandwidth-budget=0")
     assert re.search(r"CapEff:\s0+\n", Path(f"/proc/{exporters['a'].pid}/status").read_text())

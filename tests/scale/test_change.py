@@ -20,6 +20,7 @@ def is_written(old, fresh):
     return changed(old, stored(fresh), fresh)
 
 
+@pytest.mark.slow(seconds=5)
 @everywhere
 def test_noise_is_no_change(size, name_length, summary):
     network = world(size, name_length)

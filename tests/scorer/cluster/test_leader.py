@@ -122,6 +122,7 @@ def test_a_duty_ends_at_its_first_write_after_the_lead_is_lost(lab, replica, tim
         leader.kube.request("DELETE", NODES.path("early"))
 
 
+@pytest.mark.slow(seconds=5)
 def test_a_controller_writes_statuses_only_as_leader_and_hands_over_when_stopped(lab):
     spec = {"holderIdentity": "another", "leaseDurationSeconds": 3600}
     lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": LEASE}}

@@ -13,6 +13,8 @@ from netsched_lab import objects
 from netsched_lab.waiting import wait_for
 from tests.scorer.planner.test_demand import BY_REFERENCE, deployment, job_set
 
+pytestmark = pytest.mark.slow(seconds=10)
+
 RBAC = "rbac.authorization.k8s.io"
 
 

@@ -92,6 +92,7 @@ def members(group):
     return {each["name"] for each in group["spec"]["workloads"]}
 
 
+@pytest.mark.slow(seconds=10)
 def test_a_group_comes_with_traffic_and_follows_its_workloads_but_no_noise(stage):
     assert stage.at(5, FIRST + 1) is None
 
@@ -155,6 +156,7 @@ def test_long_namespaces_get_names_that_fit_a_label_and_differ():
     assert all(map(is_name, names))
 
 
+@pytest.mark.slow(seconds=10)
 def test_the_controller_learns_when_told_to(stage, prometheus):
     stage.lab.start_controller("--learn-groups", prometheus_url=prometheus.url, wait=False)
     status = wait_for(lambda: (stage.at() or {}).get("status", {}).get("traffic"), "a learned group's rates")

@@ -102,6 +102,7 @@ def planned_beside_web(group, tmp_path):
     }
 
 
+@pytest.mark.slow(seconds=10)
 def test_a_shift_changes_the_plan_and_noise_a_burst_or_a_gap_does_not(lab, prometheus, tmp_path):
     stage = Stage(lab, prometheus.url)
     young = stage.at(10)

@@ -13,7 +13,7 @@ from netsched.network.topology import parse_topology
 from netsched.network.zones import CONFIRMATIONS, ZoneTracker
 from netsched_exporter.peers import parse_peer_list
 from netsched_lab.network import DEAD, Link, Network, even_zones, four_zones
-from tests.support import outside_data
+from tests.support import outside_data, seeds
 
 SLOW = Link(rtt_ms=20)
 CLOUD = even_zones({"a": 40, "b": 40, "c": 20}, Link(0.15), Link(0.8))
@@ -128,6 +128,7 @@ def test_nodes_find_their_racks_and_then_hold_still():
     assert loop.documents() == documents
 
 
+@pytest.mark.slow(seconds=10)
 def test_in_a_large_zone_parts_of_racks_are_found_and_measured_whole():
     network, racks = with_racks(1500, 20)
     loop = Loop(network, network.zones, noise=0.08)
@@ -268,7 +269,7 @@ def test_a_cluster_that_is_hardly_measured_gets_no_zones_yet():
     assert set(Loop(network).run().values()) == {""}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_any_measurements_give_whole_lists_that_keep_the_labels(seed):
     rng = np.random.default_rng(seed)
     for _ in range(60):

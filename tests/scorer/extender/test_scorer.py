@@ -69,6 +69,7 @@ def test_a_burst_of_deployments_lands_in_the_best_zone_and_each_pod_can_be_expla
     assert "timed out" not in text
 
 
+@pytest.mark.slow(seconds=15)
 def test_explain_says_which_calls_had_timed_out_and_where_their_pods_went(lab, scorer):
     workloads = ("frontend", "cartservice", "checkoutservice")
     scorer.process.freeze()

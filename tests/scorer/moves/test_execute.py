@@ -57,6 +57,7 @@ def test_replacements_start_first_and_the_run_is_recorded_and_told(world):
     assert "moves from far-" in first and "a call's round trip from 20.0 to 0." in first
 
 
+@pytest.mark.slow(seconds=10)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_any_call_costs_no_ready_replica_and_leaves_no_pod_released(world, fault):
     findings = world.propose()

@@ -15,6 +15,7 @@ from netsched_lab import objects
 from netsched_lab.network import Link, even_zones
 from tests.scorer.commands.support import running, service
 from tests.scorer.moves.support import NETWORK, SLOW, after, choose_freely, world
+from tests.support import seeds
 
 CLOUD = even_zones({"a": 4, "b": 4, "c": 4}, Link(0.2), Link(2))
 
@@ -206,7 +207,7 @@ def test_no_two_moves_do_better_than_those_chosen(seed, monkeypatch):
         assert (chosen.faults, -chosen.gain) <= (best.faults, 0.01 - best.gain), cap
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_no_move_ends_with_a_caller_away_from_its_node_local_service(rebalance, seed):
     draw = random.Random(seed)
     calls = [{"name": "db", "callsPerSecond": 100, "weight": 9}, {"name": "cache"}]

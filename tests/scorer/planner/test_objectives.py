@@ -13,6 +13,7 @@ from netsched_lab.bench.optimum.solver import Solver
 from netsched_lab.network import Link, Network, even_zones
 from tests.scorer.network.test_view import with_noise
 from tests.scorer.stories import Story, group
+from tests.support import seeds
 
 OBJECTIVES = ["Score", "Latency", "Cost"]
 
@@ -179,7 +180,7 @@ def test_soft_anti_affinity_outranks_a_limit_however_many_replicas_break_it(call
 
 
 @pytest.mark.parametrize("cloud", ["Dallas", "Dallas, four zones", "Washington", "Montreal"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(4))
 def test_a_plan_is_within_five_percent_of_the_optimum_by_enumeration(cloud, seed):
     case = generate(cloud, 6, seed)
     best, exact = Solver(case).best()

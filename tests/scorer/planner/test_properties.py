@@ -20,6 +20,7 @@ from netsched_lab.bench.placement.scenarios import scenarios
 from netsched_lab.bench.placement.simulated import simulate
 from netsched_lab.network import Link, Network
 from tests.scorer.stories import Story, group
+from tests.support import seeds
 
 
 def random_story(seed, nodes, workloads, most_replicas):
@@ -55,7 +56,7 @@ def plan_of(story):
     return make_plan(demand, fit_of(story.cluster, fleet, demand), fleet, Options())
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_plans_respect_capacity_and_constraints_and_are_repeatable(seed):
     story, room, wishes = random_story(seed, nodes=(4, 12, 70)[seed % 3], workloads=6, most_replicas=4)
     placement, used = plan_of(story).placement, Counter()
@@ -74,7 +75,7 @@ def test_plans_respect_capacity_and_constraints_and_are_repeatable(seed):
     assert plan_of(story).placement == placement
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(60))
 def test_a_small_plan_is_within_one_percent_of_brute_force(seed):
     plan = plan_of(random_story(seed, nodes=5, workloads=3, most_replicas=2)[0])
     problem = plan.layout.problem
@@ -94,7 +95,7 @@ def test_a_small_plan_is_within_one_percent_of_brute_force(seed):
         assert (found.cost + found.leaning)[0] <= (everything.cost + everything.leaning)[best] + 0.01
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", seeds(15))
 def test_scores_are_integers_from_0_to_10_for_just_the_nodes_on_offer(seed):
     story, _, wishes = random_story(seed, nodes=8, workloads=4, most_replicas=3)
     draw = random.Random(seed)
@@ -154,7 +155,7 @@ def odd_story(seed):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_every_pod_of_an_odd_group_gets_a_place_and_an_explanation(seed):
     story, replicas = odd_story(seed)
     for name, count in replicas.items():

@@ -29,6 +29,7 @@ def test_a_plan_is_made_when_owners_appear_so_that_no_call_waits():
     assert (answer.outcome, story.plans) == ("steered", ["new"])
 
 
+@pytest.mark.slow(seconds=5)
 @pytest.mark.parametrize("objective", ["Score", "Latency"])
 @pytest.mark.parametrize("replicas", [1, 3])
 def test_a_sample_of_the_nodes_causes_no_new_plan_and_loses_nothing(objective, replicas):

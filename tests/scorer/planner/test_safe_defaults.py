@@ -10,6 +10,7 @@ from netsched.planner.offline import propose
 from netsched_lab import objects
 from netsched_lab.network import Link, even_zones
 from tests.scorer.stories import Story, group
+from tests.support import seeds
 
 OBJECTIVES = ("Score", "Latency", "Cost")
 
@@ -52,7 +53,7 @@ def placed(story, draw, **replicas):
     return story.cluster.placement(story.cluster.group("shop"), "default")
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(24))
 def test_by_default_a_workload_takes_as_many_labelled_zones_as_the_default_scheduler_would(seed):
     draw, count = random.Random(seed), 2 + seed % 4
     story = Story(sites(draw, count), shop(draw, "web>api api>db"), cpu="64")
@@ -66,7 +67,7 @@ def test_a_stated_min_zones_asks_for_no_further_zone():
     assert len(story.zones(*placed(story, draw, web=4, db=1)["web"])) == 3
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(12))
 def test_measured_sites_count_as_zones_where_labels_are_missing(seed):
     draw = random.Random(seed)
     network = sites(draw, 3)
@@ -79,7 +80,7 @@ def test_measured_sites_count_as_zones_where_labels_are_missing(seed):
         assert max(held.values()) <= -(-len(nodes) // 3)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(24))
 def test_no_replica_goes_to_a_sick_node_while_a_healthy_one_in_its_zone_has_room(seed):
     draw = random.Random(seed)
     network = sites(draw, 3)
@@ -98,7 +99,7 @@ def test_a_sick_node_is_used_where_its_zone_has_no_other_room():
     assert "c-1" in placed(story, draw, web=3, db=1)["web"]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(24))
 def test_a_new_replica_goes_where_it_gets_calls_as_far_as_min_zones_allows(seed):
     draw = random.Random(seed)
     network, min_zones, replicas = sites(draw, draw.randint(3, 4)), draw.randint(1, 3), draw.randint(3, 14)
@@ -117,7 +118,7 @@ def local(draw, calls="web>db web>cache", names=("cache",)):
     return story
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", seeds(16))
 def test_callers_of_a_node_local_service_go_to_its_nodes(seed):
     draw = random.Random(seed)
     story = local(draw)
@@ -129,7 +130,7 @@ def test_callers_of_a_node_local_service_go_to_its_nodes(seed):
     assert set(web) <= set(caches)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", seeds(16))
 def test_a_chain_of_node_local_services_that_is_planned_at_once_drops_no_call(seed):
     draw = random.Random(seed)
     story = local(draw, "web>api api>cache web>db", ("api", "cache"))
@@ -148,7 +149,7 @@ def test_a_caller_has_no_place_where_the_node_local_services_nodes_are_full():
     assert story.ask("web-0", story.network.nodes[1:]).scores == {}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(6))
 def test_a_node_local_services_new_replicas_go_to_its_callers(seed):
     draw = random.Random(seed)
     story = local(draw)

@@ -10,6 +10,7 @@ import pytest
 from netsched.routes.choose import choose, holds
 from netsched.routes.service import NOWHERE, Endpoint, Routable
 from netsched_lab.kube_proxy import split
+from tests.support import seeds
 
 
 def service(homes, calls, **more):
@@ -45,7 +46,7 @@ def drawn(rng):
     return Routable(endpoints, calls, zones, lambda a, b: costs[a, b], limit, rng.random() < 0.3)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_the_ranked_rules_hold_on_random_services(seed):
     rng = random.Random(seed)
     for _ in range(100):

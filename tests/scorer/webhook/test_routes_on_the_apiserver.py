@@ -186,6 +186,7 @@ def test_a_sick_node_gets_no_calls_until_it_is_well_even_from_unknown_callers(la
     assert not any(hints(lab, "outer").values())
 
 
+@pytest.mark.slow(seconds=100)
 def test_measured_callers_are_routed_and_reported_until_their_flows_are_stale(lab):
     # Zone a must borrow, and the others keep their own replica. So their calls to zone a go astray.
     lab.flows.rates = calls = {"a": 12, "b": 3, "c": 5}
@@ -214,7 +215,9 @@ def test_removing_the_label_gives_the_services_back(lab):
     wait_routed(lab)
 
 
+@pytest.mark.slow(seconds=100)
 def test_a_standby_carries_on_with_the_same_hints(lab):
+    wait_routed(lab)
     # Kubernetes' controller answers new hints a second later, and a write during the hand-over gets none.
     time.sleep(3)
     before = hints(lab, "near"), slices.of(lab.api, "shop", "near")[0]["metadata"]["generation"]
@@ -223,6 +226,7 @@ def test_a_standby_carries_on_with_the_same_hints(lab):
     assert (hints(lab, "near"), slices.of(lab.api, "shop", "near")[0]["metadata"]["generation"]) == before
 
 
+@pytest.mark.slow(seconds=100)
 def test_the_controller_takes_hints_away_when_no_webhook_is_left(lab):
     lab.follower.process.kill()
     wait_given_back(lab, 40)
@@ -230,12 +234,14 @@ def test_the_controller_takes_hints_away_when_no_webhook_is_left(lab):
     wait_routed(lab)
 
 
+@pytest.mark.slow(seconds=100)
 def test_the_last_webhook_to_stop_takes_its_hints_with_it(lab):
     lab.controller.process.kill()
     lab.follower.process.stop()
     wait_given_back(lab, 5)
 
 
+@pytest.mark.slow(seconds=100)
 def test_unroute_takes_away_what_a_killed_netsched_left(lab):
     lab.follower.process.restart()
     wait_routed(lab)
