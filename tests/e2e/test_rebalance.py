@@ -26,8 +26,6 @@ from netsched_lab.waiting import wait_for
 from tests.scorer.moves.healing import history
 from tests.support import ROOT
 
-pytestmark = pytest.mark.slow(seconds=70)
-
 HEALTHY = Network(
     {f"{zone}-{number}": zone for zone in ("best", "next", "far") for number in (1, 2, 3)},
     {
@@ -119,6 +117,7 @@ def change_network(lab, scorer, topology, network):
     lab.wait_steering(scorer, boutique.GROUP)
 
 
+@pytest.mark.slow(seconds=50)
 def test_boutique_leaves_a_zone_that_degraded_under_it(lab):
     scorer, _, topology = start_on_a_file(lab, HEALTHY)
     before = run_boutique(
@@ -186,6 +185,7 @@ def test_replicas_move_one_at_a_time_within_their_budgets_and_stay_spread(lab):
     assert all(len({network.zones[node] for node in nodes}) == 2 for nodes in after.values())
 
 
+@pytest.mark.slow(seconds=50)
 def test_it_puts_the_pod_back_and_unlocks_however_it_ends(lab):
     _, scheduler, topology = start_on_a_file(lab, HEALTHY)
     run_boutique(lab)
