@@ -105,7 +105,7 @@ def test_one_label_and_one_restart_place_the_shop_and_each_pod_tells_why(lab):
     lab.cluster.controller_manager.thaw()
     placement = settled(lab, "shop", 11, "2")
     assert zones(node for nodes in placement.values() for node in nodes) == {"zone-a"}
-    assert score(lab, "shop") > 96
+    assert score(lab, "shop") > 98
     assert {pod["spec"]["schedulerName"] for pod in lab.api.items("Pod", "shop")} == {"default-scheduler"}
     assert "netsched" not in json.dumps([each["spec"] for each in lab.api.items("Deployment", "shop")])
     (pod,) = lab.api.items("Pod", "shop", "app=cartservice")
