@@ -3,13 +3,14 @@
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: netsched-exporter
+  name: netsched-exporter-nonpreempting
   labels:
     app.kubernetes.io/name: netsched
     app.kubernetes.io/version: "0.3.0"
-    app.kubernetes.io/component: exporter
+    app.kubernetes.io/component: exporter-nonpreempting
 value: 1000
-description: Above pods with no priority, so that a full node is measured too.
+preemptionPolicy: Never
+description: Above pods with no priority, so that the exporter is first in line for room on its node.
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -72,7 +73,7 @@ spec:
                 operator: DoesNotExist
       nodeSelector:
         kubernetes.io/os: linux
-      priorityClassName: netsched-exporter
+      priorityClassName: netsched-exporter-nonpreempting
       tolerations:
       - operator: Exists
       containers:

@@ -3,13 +3,14 @@
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  name: netsched-scheduler
+  name: netsched-scheduler-nonpreempting
   labels:
     app.kubernetes.io/name: netsched
     app.kubernetes.io/version: "0.3.0"
-    app.kubernetes.io/component: scheduler
+    app.kubernetes.io/component: scheduler-nonpreempting
 value: 1000000000
-description: Pods that name the netsched scheduler stay Pending while none of its replicas runs.
+preemptionPolicy: Never
+description: First in line for room, as pods that name the netsched scheduler stay Pending while none of its replicas runs.
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -203,7 +204,7 @@ spec:
         checksum/config: f1189e7121feef65a06c475504338d73a705863dfccf9721430f846782dffdbf
     spec:
       serviceAccountName: netsched-scheduler
-      priorityClassName: netsched-scheduler
+      priorityClassName: netsched-scheduler-nonpreempting
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true

@@ -168,10 +168,30 @@ def test_under_cilium_the_control_plane_is_let_in_by_name_too():
 
 def test_the_exporter_has_no_token_and_no_cpu_limit_and_runs_on_every_node():
     spec = render()["DaemonSet", "netsched-exporter"]["spec"]["template"]["spec"]
-    assert spec["priorityClassName"] == "netsched-exporter"
     assert spec["automountServiceAccountToken"] is False
     assert spec["tolerations"] == [{"operator": "Exists"}]
     assert "cpu" not in spec["containers"][0]["resources"]["limits"]
+
+
+def test_no_pod_preempts_unless_its_user_asks():
+    def policies(values):
+        rendered = render(values)
+        specs = {
+            name: o["spec"]["template"]["spec"]
+            for (kind, name), o in rendered.items()
+            if kind in ("Deployment", "DaemonSet")
+        }
+        return {
+            name.removeprefix("netsched-"): rendered["PriorityClass", named]["preemptionPolicy"]
+            for name, spec in specs.items()
+            if (named := spec.get("priorityClassName"))
+        }
+
+    assert policies({"flows": {"enabled": True}}) == dict.fromkeys(
+        ("exporter", "flows", "scheduler"), "Never"
+    )
+    asked = policies({"exporter": {"priorityClassName": "netsched-exporter"}})
+    assert asked == {"exporter": "PreemptLowerPriority", "scheduler": "Never"}
 
 
 def test_operator_objects_have_the_labels_that_kube_prometheus_stack_looks_for():

@@ -26,6 +26,20 @@ def test_an_upgrade_with_only_its_values_is_refused(released, tmp_path):
     assert ran.returncode and "at '/rules': missing propert" in ran.stderr
 
 
+@pytest.mark.parametrize("flags", [[], ["--set=exporter.priorityClassName=netsched-exporter"]])
+def test_an_upgrade_changes_no_immutable_field_of_a_priority_class(released, flags):
+    def classes(chart):
+        text = subprocess.check_output([pinned("helm"), "template", chart, *flags], text=True)
+        return {
+            each["metadata"]["name"]: (each["value"], each.get("preemptionPolicy", "PreemptLowerPriority"))
+            for each in yaml.safe_load_all(text)
+            if each and each["kind"] == "PriorityClass"
+        }
+
+    old, new = classes(released), classes(generate.CHART)
+    assert old and new and old | new == new | old
+
+
 def test_no_node_has_the_image_already(released):
     """It would run the one that it has, which lacks the chart's new commands and flags."""
     new, old = (yaml.safe_load((each / "Chart.yaml").read_text()) for each in (generate.CHART, released))

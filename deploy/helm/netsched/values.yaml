@@ -60,8 +60,8 @@ exporter:
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 96Mi}
-  # The chart's own class. On a full node it preempts a pod that has no priority; with "" it stays Pending.
-  priorityClassName: netsched-exporter
+  # On a full node it waits for room. With the chart's other class, netsched-exporter, it preempts a pod that has no priority.
+  priorityClassName: netsched-exporter-nonpreempting
   podAnnotations: {}
   nodeSelector:
     kubernetes.io/os: linux

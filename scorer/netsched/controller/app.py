@@ -247,8 +247,8 @@ class Controller:
                 for pod in sorted(pods, key=lambda pod: pod.created)
                 if pod.probe_address and not pod.terminating and pod.node in cluster.nodes
             }
-            # An exporter that cannot start is down too, so its node is listed.
-            ready = {n: cluster.nodes[n].ready for pod in pods if (n := pod.meant_for) in cluster.nodes}
+            # An exporter that fails to start is down too, but one that waits for room is not.
+            ready = {pod.node: cluster.nodes[pod.node].ready for pod in pods if pod.node in cluster.nodes}
             labels = cluster.zones()
         self._peers.update(addresses, labels, snapshot)
         unwell = {node for node, is_ready in ready.items() if not is_ready}

@@ -210,12 +210,13 @@ def test_other_mistakes_show_in_the_status_and_harm_no_other_group(lab, scorer, 
     assert zones(lab.cluster.wait_bound(1)) == {"zone-a"}
 
 
-def test_a_node_whose_exporter_cannot_start_is_still_reported_as_ready(lab, sandbox):
-    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["worker-07"]}]}
+def test_an_exporter_is_expected_once_it_has_a_node_and_not_while_it_waits_for_room(lab, sandbox):
+    here = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["worker-08"]}]}
     affinity = {
         "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [here]}}
     }
-    lab.api.create(objects.pod("exporter", affinity=affinity))
+    lab.api.create(objects.pod("waits", "exporter", cpu="1000", affinity=affinity))
+    lab.api.create(objects.pod("bound", "exporter", nodeName="worker-07"))
     nowhere = f"http://{sandbox.free_address()}"
     controller = lab.start_controller("--exporter-selector=app=exporter", prometheus_url=nowhere)
     assert controller.metric(names.NODE_READY, node="worker-07") == controller.metric(names.NODE_READY) == 1

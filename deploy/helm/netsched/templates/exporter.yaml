@@ -61,12 +61,15 @@ spec:
         # It outlives the container, so a crash loop cannot spend the bandwidth budget twice.
         - name: state
           emptyDir: {sizeLimit: 16Mi}
-{{- if eq $exporter.priorityClassName "netsched-exporter" }}
+{{- /* A class's policy cannot be changed, so each has a name of its own. */}}
+{{- $policies := dict "netsched-exporter-nonpreempting" "Never" "netsched-exporter" "PreemptLowerPriority" }}
+{{- with get $policies $exporter.priorityClassName }}
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  {{- include "netsched.clusterMetadata" (list . "exporter") | nindent 2 }}
+  {{- include "netsched.clusterMetadata" (list $ (trimPrefix "netsched-" $exporter.priorityClassName)) | nindent 2 }}
 value: 1000
-description: Above pods with no priority, so that a full node is measured too.
+preemptionPolicy: {{ . }}
+description: Above pods with no priority, so that the exporter is first in line for room on its node.
 {{- end }}

@@ -28,7 +28,7 @@ spec:
         {{- merge (dict "checksum/config" (sha256sum $config)) $scheduler.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: netsched-scheduler
-      priorityClassName: netsched-scheduler
+      priorityClassName: netsched-scheduler-nonpreempting
       {{- include "netsched.podSpec" (list . $scheduler) | nindent 6 }}
       {{- include "netsched.spread" $me | nindent 6 }}
       containers:
@@ -84,9 +84,10 @@ data:
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
-  {{- include "netsched.clusterMetadata" $me | nindent 2 }}
+  {{- include "netsched.clusterMetadata" (list . "scheduler-nonpreempting") | nindent 2 }}
 value: 1000000000
-description: Pods that name the netsched scheduler stay Pending while none of its replicas runs.
+preemptionPolicy: Never
+description: First in line for room, as pods that name the netsched scheduler stay Pending while none of its replicas runs.
 ---
 {{ include "netsched.account" $me }}
 ---

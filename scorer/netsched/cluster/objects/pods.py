@@ -97,15 +97,6 @@ class Pod(msgspec.Struct, frozen=True, gc=False):
         """Whether its owner counts it. The others still hold their room."""
         return not (self.terminating or self.released)
 
-    @property
-    def meant_for(self) -> str:
-        """Its node or, while a DaemonSet's pod waits, the one that its affinity names."""
-        required = self.shape.nodes.affinity.required
-        terms = required.node_selector_terms if required else ()
-        return self.node or next(
-            (name for term in terms for each in term.match_fields for name in each.values), ""
-        )
-
 
 class Node(msgspec.Struct, frozen=True, gc=False):
     name: str
