@@ -6,6 +6,7 @@ place. The server's kernel forgets the attempt, and accept() never returns it.
 """
 
 import logging
+import math
 import random
 import socket
 import struct
@@ -26,7 +27,8 @@ SHORTEST_INTERVAL = 1.0
 TIMEOUT = 3.0
 SAMPLES = 3
 FAILURES = 3  # in a row, before the RTT is withdrawn
-# A name that moves once has failed over. One that moves twice in this time rotates.
+# A name that leaves a dead server has failed over. One that leaves a live one, or moves again within this
+# time, counts as rotating for as long.
 ROTATION_SECONDS = 24 * 3600
 # Of struct tcp_info: tcpi_rtt in microseconds, tcpi_total_retrans and tcpi_segs_out.
 _TCP_INFO = struct.Struct("@68xI28xI32xI")
@@ -75,7 +77,7 @@ class Endpoint:
         self._clock = clock
         # The name's addresses, the next to be tried first, each with its recent RTTs.
         self._rtts: dict[str, deque[float]] = {}
-        self._moved_at: deque[float] = deque(maxlen=2)
+        self._moved_at = self._rotated_at = -math.inf
         self._failures = 0
         self._finished = 0
 
@@ -117,12 +119,14 @@ class Endpoint:
     def _follow(self, hosts: list[str]) -> None:
         now = self._clock()
         if self._rtts and self._rtts.keys() != set(hosts):
-            self._moved_at.append(now)
+            if any(self._rtts.values()) or now - self._moved_at < ROTATION_SECONDS:
+                self._rotated_at = now
+            self._moved_at = now
         kept = {host: rtts for host, rtts in self._rtts.items() if host in hosts}
         self._rtts = kept | {host: deque(maxlen=SAMPLES) for host in hosts if host not in kept}
         # An address of each family is still one server.
         several = len(self._rtts) > len({":" in host for host in hosts})
-        self.pooled = several or sum(now - moment < ROTATION_SECONDS for moment in self._moved_at) > 1
+        self.pooled = several or now - self._rotated_at < ROTATION_SECONDS
 
     def _time_next(self) -> Failure | None:
         host = next(iter(self._rtts))

@@ -106,18 +106,19 @@ NAMES = {
     "any-two": lambda _, draw: draw.sample([FIRST, SECOND, THIRD], 2),
     "any-one": lambda _, draw: [draw.choice([FIRST, SECOND, THIRD])],
     "by-turns": lambda now, _: [[FIRST, SECOND, THIRD][now // (7 * MINUTE) % 3]],
+    "slowly": lambda now, _: [[FIRST, SECOND, THIRD][now // (80 * MINUTE) % 3]],
     "growing": lambda now, _: [FIRST, SECOND, THIRD][: 1 + now // (20 * MINUTE) % 3],
     "replaced": lambda now, _: [FIRST if now < HOUR else BESIDE_FIRST],
     "no-ipv6": lambda *_: [*DARK, FIRST],
 }
 
 
-def endpoint_alerts(monkeypatch, names, seconds, delay=lambda _: 0):
+def endpoint_alerts(monkeypatch, names, seconds, delay=lambda _: 0, dead=lambda *_: False):
     """From the exporter's own code, on three nodes of zone a, through the rules."""
     now, draw = 0, random.Random(0)
 
     def handshake(target):
-        if target.host not in SERVERS:
+        if target.host not in SERVERS or dead(target.host, now):
             raise OSError
         rtt = 0.0003 if SERVERS[target.host] == "a" else 0.002
         return endpoints.Handshake(rtt * draw.uniform(0.9, 1.2) + delay(now), finished=False)
@@ -168,4 +169,8 @@ def test_a_failover_to_another_zone_and_a_name_with_no_live_address_alert(monkey
         "failover": lambda now, _: [FIRST if now < HOUR / 2 else SECOND],
         "gone": lambda now, _: [FIRST, SECOND] if now < HOUR / 2 else DARK,
     }
-    assert endpoint_alerts(monkeypatch, names, HOUR) == sorted(names)
+
+    def dead(host, now):
+        return host == FIRST and now >= HOUR / 2 - MINUTE
+
+    assert endpoint_alerts(monkeypatch, names, HOUR, dead=dead) == sorted(names)
