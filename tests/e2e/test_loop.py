@@ -61,10 +61,9 @@ def degrade_best_zone(loop):
     wait_for(lambda: (loop.prometheus.value(inside) or 0) > 0.09, "Prometheus to see it")
 
     def seen():
-        """vmalert's figures for zones trail those for links, and until they agree nodes look sick."""
-        spec = loop.scorer.get("/topology")
-        usual = spec["baselines"]["latency"]
-        return usual["best"]["best"] > 100 and min(usual["best"]["next"], usual["next"]["best"]) > 159
+        """Exporters are scraped in turn, and a link that still looks good would get the pods."""
+        spec, best = loop.scorer.get("/topology"), NETWORK.nodes_in("best")
+        return all(latency(spec, u, v) > 90 for u in best for v in best if u != v)
 
     wait_for(seen, "the scorer to see it")
 

@@ -1,10 +1,11 @@
 """Stretching a snapshot over a cluster's nodes and zones."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from netsched.network.estimate import refitted
 from netsched.network.snapshot import Snapshot
-from netsched.network.zones import infer_zones
+from netsched.network.zones import PREFIX, infer_zones
 
 
 def covering(snapshot: Snapshot, labels: Mapping[str, str]) -> Snapshot:
@@ -34,17 +35,29 @@ def availability_zones(snapshot: Snapshot | None, labels: Mapping[str, str]) -> 
     """
     if snapshot is None:
         return dict(labels)
+    found = sites(snapshot, labels)
+    return dict(labels) | found | dict.fromkeys(lone_nodes(found), "")
+
+
+def sites(snapshot: Snapshot, labels: Mapping[str, str]) -> dict[str, str]:
+    """For each node of the snapshot: its label, else its measured site, else ""."""
     known = {name: labels.get(name) or snapshot.zone_of(name) for name in snapshot.nodes}
     # The controller gives live nodes their sites, and a summary's links say nothing of who is near whom.
     given = snapshot.is_summary or (snapshot.probed_at is not None and any(snapshot.zone_names))
-    return dict(labels) | (known if given or all(known.values()) else infer_zones(snapshot, known, known))
+    return known if given or all(known.values()) else infer_zones(snapshot, known, known)
+
+
+def lone_nodes(sites: Mapping[str, str]) -> set[str]:
+    """Those far from all others. Each is remote or was sick from the start, so no replica is owed to it."""
+    sizes = Counter(sites.values())
+    return {node for node, site in sites.items() if sizes[site] == 1 and site.startswith(PREFIX)}
 
 
 def by_site(snapshot: Snapshot, labels: Mapping[str, str]) -> Snapshot:
     """With the nodes that it has no zone for in their availability zones."""
     if all(snapshot.zone_names) or snapshot.is_summary:
         return snapshot
-    sites = availability_zones(snapshot, labels)
+    found = availability_zones(snapshot, labels)
     known = list(map(snapshot.zone_of, snapshot.nodes))
-    zones = [zone or sites[name] for name, zone in zip(snapshot.nodes, known, strict=True)]
+    zones = [zone or found[name] for name, zone in zip(snapshot.nodes, known, strict=True)]
     return snapshot if zones == known else refitted(snapshot, zones)

@@ -80,9 +80,9 @@ def _scores(snapshot: Snapshot) -> Annotated[Floats, "metric node"]:
 def by_its_links(snapshot: Snapshot) -> Snapshot:
     """With the usual RTT and loss of each zone pair, and each node's excess, worked out from the links.
 
-    The snapshot's own serve to estimate links, and will not do to blame a node. One that was down is on half
-    the links to a small zone, so it raises their median, and its neighbours seem better than possible. And if
-    its exporter restarted, only the links towards it show the loss.
+    The snapshot's own serve to estimate links, and will not do to blame a node. They may be from an earlier
+    evaluation than the links, as under vmalert, and then every node that probes a slowed zone seems slow.
+    And if a node's exporter restarted, only the links towards it show the loss.
     """
     if snapshot.is_summary:
         return snapshot
@@ -90,8 +90,10 @@ def by_its_links(snapshot: Snapshot) -> Snapshot:
     links, zones = snapshot.links, len(snapshot.zone_names)
     source, target = snapshot.zone[links.source], snapshot.zone[links.target]
     for metric in (LATENCY, LOSS):
-        medians = quantiles(source * zones + target, links.values[metric], zones * zones)
-        baselines[metric] = np.fmin(baselines[metric], medians.reshape(zones, zones))
+        medians = quantiles(source * zones + target, links.values[metric], zones * zones).reshape(
+            zones, zones
+        )
+        baselines[metric] = np.where(np.isnan(medians), baselines[metric], medians)
         excess = links.values[metric] - baselines[metric, source, target]
         sent, received = (quantiles(end, excess, len(snapshot.nodes)) for end in links[:2])
         offsets[metric] = np.fmax(sent, received)

@@ -3,7 +3,8 @@
 The zones last handed out come back in the snapshot, as labels of the exporters' metrics. Each step starts
 from those, so a second controller, or a restarted one, carries on with the same zones under the same names.
 
-A sick node is far from everyone, so it stays in its zone, or joins the nearest, and shows as degraded there.
+A sick node is far from everyone, and so is a lone one at a remote site. Only their past tells them apart.
+One that was near its zone stays in it, and shows as degraded there. One that never was gets a zone to itself.
 """
 
 from collections.abc import Collection, Mapping
@@ -15,6 +16,7 @@ from netsched.arrays import Array
 from netsched.network.mesh import name_hash
 from netsched.network.nearness import Pairs, merge_near, reach
 from netsched.network.snapshot import Snapshot
+from netsched_alerts import RuleSettings
 
 PREFIX = "inferred-"
 # Ratios of RTT. What is between the first and the last stays as it is, joined or apart.
@@ -22,6 +24,7 @@ MERGE, FORM, SPLIT = 1.2, 1.5, 1.7
 MOST_ZONES = 16  # each costs series on the nodes that probe it
 LEAST_MEASURED = 2 / 3  # of the nodes, or a cluster that is starting would be divided on a few links
 CONFIRMATIONS = 3  # snapshots in a row that must call for a change of zone
+_LIMITS = RuleSettings()
 
 
 class ZoneTracker:
@@ -73,7 +76,7 @@ def infer_zones(snapshot: Snapshot, zones: Mapping[str, str], labels: Mapping[st
     group = _split(pairs, group, free, len(names))
     group = merge_near(pairs, group, lambda a, b: _merge_ratio(np.maximum(a, b), len(labelled), len(names)))
     is_zone = _are_zones(pairs, group, len(labelled), len(names))
-    group = _move_strays(pairs, group, free, is_zone)
+    group, is_zone = _move_strays(pairs, group, free, is_zone)
 
     named = {number: name for number, name in enumerate(names) if is_zone[number]}
     for node, number in zip(nodes, group.tolist(), strict=True):
@@ -125,19 +128,31 @@ def _are_zones(pairs: Pairs, group: Array, labelled: int, known: int) -> Array:
     return is_zone
 
 
-def _move_strays(pairs: Pairs, group: Array, free: Array, is_zone: Array) -> Array:
-    """A node in no zone goes to the nearest. One in a zone moves only if it clearly belongs to another."""
+def _move_strays(pairs: Pairs, group: Array, free: Array, is_zone: Array) -> tuple[Array, Array]:
+    """A node in no zone goes to the nearest, unless it would look sick there.
+
+    One in a zone moves only if it clearly belongs to another. Gives `group` and `is_zone` anew.
+    """
     everyone = np.arange(len(group))
     best = pairs.where(is_zone[group[pairs.target]]).between(everyone, group).nearest()
-    node = best.source
+    node, within = best.source, pairs.within(group)
     to_own = pairs.where(group[pairs.source] == group[pairs.target]).least(len(group))[node]
-    misplaced = np.isfinite(to_own) & (
-        to_own > reach(np.fmax(best.rtt, pairs.within(group)[group[node]]), FORM)
-    )
-    moves = free[node] & (misplaced | ~is_zone[group[node]])
+    misplaced = np.isfinite(to_own) & (to_own > reach(np.fmax(best.rtt, within[group[node]]), FORM))
+    homeless = free[node] & ~is_zone[group[node]]
+    moves = homeless | (free[node] & misplaced)
     moved = group.copy()
     moved[node[moves]] = best.target[moves]
-    return moved
+
+    # The rules suspect a node from half of what they allow.
+    usual = np.nan_to_num(within[best.target])
+    far = best.rtt - usual > (1e3 * _LIMITS.latency_floor_seconds + _LIMITS.latency_ratio * usual) / 2
+    remote = node[homeless & far]
+    remote = remote[np.argsort(group[remote], kind="stable")][: max(MOST_ZONES - int(is_zone.sum()), 0)]
+    # One that was alone already keeps its number, and so its zone's name.
+    moved[remote] = np.where(np.bincount(group)[group[remote]] == 1, group[remote], len(is_zone) + remote)
+    is_zone = np.pad(is_zone, (0, len(group)))
+    is_zone[moved[remote]] = True
+    return moved, is_zone
 
 
 def _new_name(first_member: str, taken: Collection[str]) -> str:

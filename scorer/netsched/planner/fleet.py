@@ -9,7 +9,7 @@ import numpy as np
 
 from netsched.arrays import Bools, Ints
 from netsched.cluster.state import Cluster
-from netsched.network.coverage import availability_zones, covering
+from netsched.network.coverage import availability_zones, covering, lone_nodes, sites
 from netsched.network.health import health
 from netsched.network.view import View
 from netsched.planner.fit import NodeTable
@@ -42,6 +42,13 @@ class Fleet:
     def sick(self) -> Annotated[Bools, "node"]:
         """The unreachable nodes are among them."""
         return health(self.snapshot, self.zones).sick
+
+    @cached_property
+    def last_resort(self) -> Annotated[Bools, "node"]:
+        """The sick nodes, and those that may be."""
+        if all(self.zones.values()):
+            return self.sick
+        return self.sick | self.nodes.mask(lone_nodes(sites(self.snapshot, self.routing_zones)))
 
     @cached_property
     def sick_nodes(self) -> set[str]:

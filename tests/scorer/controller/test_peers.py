@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from netsched.controller.peers import ABSENCE_SECONDS, PeerLists
+from netsched.network.coverage import availability_zones
 from netsched.network.estimate import build_snapshot
+from netsched.network.health import health
 from netsched.network.topology import parse_topology
 from netsched.network.zones import CONFIRMATIONS, ZoneTracker
 from netsched_exporter.peers import parse_peer_list
@@ -181,14 +183,18 @@ def test_the_zones_of_a_real_cluster_are_found():
 
 @pytest.mark.parametrize("added_ms", [0.5, 3, 20])
 @pytest.mark.parametrize("network", [four_zones(), CLOUD], ids=["full mesh", "sparse mesh"])
-def test_nodes_that_are_sick_from_the_start_form_no_zone(network, added_ms):
+def test_nodes_that_are_sick_from_the_start_form_no_site(network, added_ms):
     sick = network.nodes[: 3 if len(network.nodes) > 19 else 1]
     for node in sick:
         network = network.degraded(node, by=Link(added_ms))
-    zones = Loop(network).run()
+    loop = Loop(network)
+    zones = loop.run()
     healthy = {node: zone for node, zone in zones.items() if node not in sick}
     assert partition(healthy) == partition({node: network.zones[node] for node in healthy})
-    assert {zones[node] for node in sick} <= set(healthy.values())
+    sites = availability_zones(loop.snapshot, dict.fromkeys(zones, ""))
+    assert {sites[node] for node in sick} <= {"", *healthy.values()}
+    loop.network = network.healed()
+    assert partition(loop.run(3 * CONFIRMATIONS)) == partition(network.zones)
 
 
 @pytest.mark.parametrize(
@@ -232,14 +238,19 @@ def test_a_node_that_moved_changes_zone_but_not_for_one_odd_snapshot():
     assert loop.run() == zones | {"worker-02": zones["worker-11"]}
 
 
-def test_a_new_site_becomes_a_zone_once_it_has_two_nodes():
-    loop = Loop(four_zones((5, 5, 5, 0)))
+@pytest.mark.parametrize("size", [5, 40], ids=["full mesh", "sparse mesh"])
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_remote_site_keeps_its_zone_and_is_never_sick_as_it_grows_and_shrinks(size, labelled):
+    near = four_zones((size, size, size, 0))
+    loop = Loop(near, near.zones if labelled else {})
     zones = loop.run()
-    loop.network = loop.network.with_node("far-1", "zone-far")
-    assert loop.run()["far-1"] in zones.values()
-    loop.network = loop.network.with_node("far-2", "zone-far")
-    assert partition(loop.run()) == partition(loop.network.zones)
-    assert zones.items() <= loop.zones.items()
+    for nodes in (["far-1"], ["far-1", "far-2"], ["far-2"]):
+        loop.network = replace(near, zones=near.zones | dict.fromkeys(nodes, "zone-far"))
+        assert partition(loop.run()) == partition(loop.network.zones)
+        assert zones.items() <= loop.zones.items()
+        assert not health(loop.snapshot).sick.any()
+        assert bool(availability_zones(loop.snapshot, loop.labels)[nodes[0]]) == (len(nodes) > 1)
+        zones = {node: zone for node, zone in loop.zones.items() if node != "far-1"}
 
 
 def test_labels_are_kept_and_unlabelled_nodes_join_them():

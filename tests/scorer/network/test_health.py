@@ -6,7 +6,7 @@ from itertools import compress, permutations
 
 import pytest
 
-from netsched.network.coverage import availability_zones
+from netsched.network.coverage import availability_zones, covering
 from netsched.network.health import health
 from netsched.network.topology import parse_topology
 from netsched_lab.network import Link, even_zones, four_zones
@@ -30,7 +30,31 @@ def test_the_node_with_the_fault_is_sick_and_no_other(sizes, labelled, fault):
     labels = network.zones if labelled else {}
     node = network.nodes[-1]
     assert sick(parse_topology(network.snapshot()), labels) == set()
-    assert sick(parse_topology(network.degraded(node, by=FAULTS[fault]).snapshot()), labels) == {node}
+    # A file has no past, so with no label a slow node is the same as a remote one.
+    expected = set() if fault == "slow" and not labelled else {node}
+    assert sick(parse_topology(network.degraded(node, by=FAULTS[fault]).snapshot()), labels) == expected
+
+
+@pytest.mark.parametrize("others_labelled", [True, False])
+def test_a_lone_remote_node_with_no_label_is_only_far_and_no_zone_to_spread_over(others_labelled):
+    network = four_zones((3, 3, 3, 1))
+    *near, remote = network.nodes
+    snapshot = parse_topology(network.snapshot())
+    labels = {node: network.zones[node] for node in near if others_labelled}
+    assert sick(snapshot, labels) == set()
+    assert availability_zones(snapshot, labels)[remote] == ""
+
+
+@pytest.mark.parametrize("fault", ["slow", "lossy"])
+@pytest.mark.parametrize("sizes", [(4, 4), (6, 2), (3, 3, 3)], ids=str)
+def test_zone_figures_that_trail_the_links_make_no_node_sick(sizes, fault):
+    network = sites(*sizes)
+    before, after = (
+        covering(parse_topology(each.snapshot()), network.zones)
+        for each in (network, network.degraded("a", by=FAULTS[fault]))
+    )
+    assert sick(replace(after, baselines=before.baselines), {}) == set()
+    assert sick(replace(before, baselines=after.baselines), {}) == set()
 
 
 def test_most_of_a_zone_may_be_sick():

@@ -77,7 +77,7 @@ def stand_in(
         *(to for _, to, _ in plan.demand.group.partners(its.workload)),
     }:
         return None
-    nodes = fleet.nodes.mask(offered) & (fleet.zone == fleet.zone[at]) & ~fleet.sick
+    nodes = fleet.nodes.mask(offered) & (fleet.zone == fleet.zone[at]) & ~fleet.last_resort
     nodes &= fleet.routing_zone == fleet.routing_zone[at]
     for rule in plan.layout.problem.rules.of_batch[batch]:
         if rule.constraint.key != HOST_LABEL:

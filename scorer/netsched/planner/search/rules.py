@@ -80,7 +80,7 @@ class Rules:
             for rule in rules
             if isinstance(rule.constraint, BesideCallee)
         ]
-        self.sick: Annotated[Bools, "node"] = fleet.sick[nodes]
+        self.sick: Annotated[Bools, "node"] = fleet.last_resort[nodes]
         limited = any(each.limits for each in calls.dependencies)
         self._limits = LimitRule(calls, fleet, nodes) if limited else None
         self._fixed: dict[Tier, Annotated[Bools, "batch node"]] = {

@@ -144,7 +144,9 @@ def _around(
             )
             if situation not in done:
                 done.add(situation)
-                yield from _for_rules(constraints, preference, fleet.sick, nearest, int(replicas[batch]))
+                yield from _for_rules(
+                    constraints, preference, fleet.last_resort, nearest, int(replicas[batch])
+                )
 
 
 def _holding(fit: Fit, nearest: Ints, batches: list[int], replicas: Annotated[Ints, "batch"]) -> int:
