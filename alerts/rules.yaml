@@ -73,12 +73,24 @@ groups:
       quantile by (cluster) (0.5, node:netsched_link_probes:avg)
   - record: node:netsched_rtt_excess_seconds:median
     expr: |-
-      max by (cluster, node, zone) (label_replace(label_replace(quantile by (cluster, source_node, source_zone) (0.5, (link:netsched_rtt_seconds:avg
-        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)"))) - on (cluster, source_zone, target_zone) group_left () zone_pair:netsched_rtt_seconds:median), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)"))
+      max by (cluster, node, zone) (label_replace(label_replace(quantile by (cluster, source_node, source_zone) (0.5, ((link:netsched_rtt_seconds:avg
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)"))) - on (cluster, source_zone, target_zone) group_left () ((max by (cluster, source_zone, target_zone) (zone_pair:netsched_rtt_seconds:normal{generation="1"}) and on (cluster, source_zone, target_zone) (zone_pair:netsched_links:count == 2 and on (cluster, source_zone, target_zone) link:netsched_suspect:score))
+      or
+      (quantile by (cluster, source_zone, target_zone) (0.5, (link:netsched_rtt_seconds:avg
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "source_node", "$1", "node", "(.*)"))
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)")))))
+      or
+      (max by (cluster, source_zone, target_zone) (zone_pair:netsched_rtt_seconds:normal{generation="1"}) and on (cluster, source_zone, target_zone) zone_pair:netsched_links:count unless on (cluster, source_zone, target_zone) zone_pair:netsched_loss_ratio:median == 1)))), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)"))
   - record: node:netsched_loss_excess_ratio:median
     expr: |-
-      max by (cluster, node, zone) (label_replace(label_replace(quantile by (cluster, source_node, source_zone) (0.5, (link:netsched_loss_ratio:rate
-        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)"))) - on (cluster, source_zone, target_zone) group_left () zone_pair:netsched_loss_ratio:median), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)"))
+      max by (cluster, node, zone) (label_replace(label_replace(quantile by (cluster, source_node, source_zone) (0.5, ((link:netsched_loss_ratio:rate
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)"))) - on (cluster, source_zone, target_zone) group_left () ((max by (cluster, source_zone, target_zone) (zone_pair:netsched_loss_ratio:normal{generation="1"}) and on (cluster, source_zone, target_zone) (zone_pair:netsched_links:count == 2 and on (cluster, source_zone, target_zone) link:netsched_suspect:score))
+      or
+      (quantile by (cluster, source_zone, target_zone) (0.5, (link:netsched_loss_ratio:rate
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "source_node", "$1", "node", "(.*)"))
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)")))))
+      or
+      (max by (cluster, source_zone, target_zone) (zone_pair:netsched_loss_ratio:normal{generation="1"}) and on (cluster, source_zone, target_zone) zone_pair:netsched_links:count unless on (cluster, source_zone, target_zone) zone_pair:netsched_loss_ratio:median == 1)))), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)"))
   - record: link:netsched_failing_flows:ratio
     expr: |-
       (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_tcp_blocked), "symptom", "tcp", "", ""))
@@ -99,10 +111,22 @@ groups:
       or
       (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((2 * ceil(link:netsched_failing_flows:ratio{symptom="paths"})) > 0.5), "symptom", "paths", "", ""))
       or
-      (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((((link:netsched_rtt_seconds:avg > 0.003) - on (cluster, source_zone, target_zone) group_left () zone_pair:netsched_rtt_seconds:median)
+      (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((((link:netsched_rtt_seconds:avg > 0.003) - on (cluster, source_zone, target_zone) group_left () ((max by (cluster, source_zone, target_zone) (zone_pair:netsched_rtt_seconds:normal{generation="1"}) and on (cluster, source_zone, target_zone) (zone_pair:netsched_links:count == 2 and on (cluster, source_zone, target_zone) link:netsched_suspect:score))
+      or
+      (quantile by (cluster, source_zone, target_zone) (0.5, (link:netsched_rtt_seconds:avg
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "source_node", "$1", "node", "(.*)"))
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)")))))
+      or
+      (max by (cluster, source_zone, target_zone) (zone_pair:netsched_rtt_seconds:normal{generation="1"}) and on (cluster, source_zone, target_zone) zone_pair:netsched_links:count unless on (cluster, source_zone, target_zone) zone_pair:netsched_loss_ratio:median == 1)))
         / on (cluster, source_zone, target_zone) group_left () (2 * (0.003 + 0.5 * zone_pair:netsched_rtt_seconds:median))) > 0.5), "symptom", "latency", "", ""))
       or
-      (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((((link:netsched_loss_ratio:rate > 0.01) - on (cluster, source_zone, target_zone) group_left () zone_pair:netsched_loss_ratio:median)
+      (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((((link:netsched_loss_ratio:rate > 0.01) - on (cluster, source_zone, target_zone) group_left () ((max by (cluster, source_zone, target_zone) (zone_pair:netsched_loss_ratio:normal{generation="1"}) and on (cluster, source_zone, target_zone) (zone_pair:netsched_links:count == 2 and on (cluster, source_zone, target_zone) link:netsched_suspect:score))
+      or
+      (quantile by (cluster, source_zone, target_zone) (0.5, (link:netsched_loss_ratio:rate
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "source_node", "$1", "node", "(.*)"))
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)")))))
+      or
+      (max by (cluster, source_zone, target_zone) (zone_pair:netsched_loss_ratio:normal{generation="1"}) and on (cluster, source_zone, target_zone) zone_pair:netsched_links:count unless on (cluster, source_zone, target_zone) zone_pair:netsched_loss_ratio:median == 1)))
         / on (cluster, source_node, target_node, source_zone, target_zone) (2 * 0.01 + 4.0 * sqrt((zone_pair:netsched_loss_ratio:median + 2 * 0.01) / on (cluster, source_zone, target_zone) group_right () (link:netsched_probes:increase >= 30)))) > 0.5), "symptom", "loss", "", ""))
       or
       (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((link:netsched_bandwidth_suspect:score) > 0.5), "symptom", "bandwidth", "", ""))
@@ -268,6 +292,9 @@ groups:
       (1 * group by (cluster, node, zone) (node:netsched_fault:score{symptom="bandwidth"}))))
       or
       (group by (cluster, node, zone) (node:netsched_observers:count and on (cluster, zone) zone:netsched_nodes:count == 1) * on (cluster, zone) group_left () zone:netsched_blamed:gravity)
+  - record: node:netsched_name_hash:last
+    expr: |-
+      max by (cluster, source_node) (max by (cluster, source_node) (netsched_probe_name_hash{of="node"}) or node:netsched_name_hash:last and on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_observers:count, "source_node", "$1", "node", "(.*)")))
   - record: link:netsched_blamed:gravity
     expr: |-
       (((6 * group by (cluster, source_node, target_node, source_zone, target_zone) (link:netsched_fault:score{symptom="down"}))
@@ -328,11 +355,11 @@ groups:
         unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_some_links_faulty:gravity, "target_node", "$1", "node", "(.*)")))
   - record: link:netsched_culprit:gravity
     expr: |-
-      max by (cluster, source_node, target_node, source_zone, target_zone) ((link:netsched_alone:gravity unless on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node"}[4m]))
-        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node"}[4m])), "target_node", "$1", "source_node", "(.*)")))
+      max by (cluster, source_node, target_node, source_zone, target_zone) ((link:netsched_alone:gravity unless on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (node:netsched_name_hash:last)
+        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (node:netsched_name_hash:last), "target_node", "$1", "source_node", "(.*)")))
       or
-      (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(link:netsched_alone:gravity and on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node"}[4m]))
-        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node"}[4m])), "target_node", "$1", "source_node", "(.*)")), "was_node", "$1", "source_node", "(.*)"), "source_node", "$1", "target_node", "(.*)"), "target_node", "$1", "was_node", "(.*)"), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
+      (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(link:netsched_alone:gravity and on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (node:netsched_name_hash:last)
+        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (node:netsched_name_hash:last), "target_node", "$1", "source_node", "(.*)")), "was_node", "$1", "source_node", "(.*)"), "source_node", "$1", "target_node", "(.*)"), "target_node", "$1", "was_node", "(.*)"), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
   - record: node:netsched_culprit:gravity
     expr: |-
       ((node:netsched_blamed:gravity
@@ -747,8 +774,17 @@ groups:
         alerts/runbooks.md#netschedreplicaoveritsshare
   - alert: NetschedExporterDown
     expr: |-
-      ((max by (cluster, node) (netsched_node_ready unless on (cluster, node) netsched_node_retiring unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool))
-        unless on (cluster) ((count by (cluster) ((max by (cluster, node) (netsched_node_ready unless on (cluster, node) netsched_node_retiring unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready unless on (cluster, node) netsched_node_retiring unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) / 2)
+      ((max by (cluster, node) (netsched_node_ready unless on (cluster, node) (netsched_node_retiring or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool))
+        unless on (cluster) ((count by (cluster) ((max by (cluster, node) (netsched_node_ready unless on (cluster, node) (netsched_node_retiring or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready unless on (cluster, node) (netsched_node_retiring or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) / 2)
     for: 5m
     labels:
       severity: warning
@@ -761,7 +797,13 @@ groups:
         alerts/runbooks.md#netschedexporterdown
   - alert: NetschedExportersNotScraped
     expr: |-
-      ((count by (cluster) ((max by (cluster, node) (netsched_node_ready unless on (cluster, node) netsched_node_retiring unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready unless on (cluster, node) netsched_node_retiring unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) / 2)
+      ((count by (cluster) ((max by (cluster, node) (netsched_node_ready unless on (cluster, node) (netsched_node_retiring or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready unless on (cluster, node) (netsched_node_retiring or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) / 2)
       or
       (0 * absent(netsched_probe_last_round_timestamp_seconds or netsched_node_ready))
     for: 5m
@@ -883,7 +925,7 @@ groups:
   - alert: NetschedControllerDown
     expr: |-
       count by (cluster) (node:netsched_last_probe_timestamp_seconds:max)
-        unless on (cluster) netsched_controller_mirror_timestamp_seconds
+        unless on (cluster) (netsched_controller_mirror_timestamp_seconds or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
     for: 5m
     labels:
       severity: warning
@@ -897,7 +939,7 @@ groups:
   - alert: NetschedWebhookDown
     expr: |-
       max by (cluster) (netsched_controller_labelled_namespaces) > 0
-        unless on (cluster) netsched_webhook_pods_total
+        unless on (cluster) (netsched_webhook_pods_total or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
     for: 5m
     labels:
       severity: warning
@@ -924,7 +966,7 @@ groups:
   - alert: NetschedScorerDown
     expr: |-
       min by (cluster) (netsched_scheduler_lease_age_seconds) <= 60.0
-        unless on (cluster) netsched_scorer_requests_total
+        unless on (cluster) (netsched_scorer_requests_total or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
     for: 5m
     labels:
       severity: warning

@@ -123,15 +123,24 @@ def _links(settings: RuleSettings) -> list[Record]:
     nodes = either(
         _unexplained(names.NODE_BLAMED, NODE, _BY_CLUSTER), names.NODE_MOST_LINKS, names.NODE_SOME_LINKS
     )
-    hashes = _name_hash(settings, "node")
+    # Held while the node is probed, or a link's alert would turn around whenever an end is not scraped.
+    held = f"{names.NODE_NAME_HASH} and on (cluster, source_node) {at_end(names.NODE_OBSERVERS, 'source')}"
     return [
+        Record(
+            names.NODE_NAME_HASH, f"max by (cluster, source_node) ({_name_hash(settings, 'node')} or {held})"
+        ),
         Record(names.LINK_BLAMED, either(_worst(names.LINK_FAULT, LINK), thin)),
         Record(names.LINK_UNEXPLAINED, _unexplained(names.LINK_BLAMED, LINK, *wider)),
         Record(names.NODE_MOST_LINKS, most),
         Record(names.LINK_LEFT_OVER, avoiding(names.LINK_UNEXPLAINED, names.NODE_MOST_LINKS)),
         Record(names.NODE_SOME_LINKS, _hubs(names.LINK_LEFT_OVER, Gravity.SOME_LINKS)),
         Record(names.LINK_ALONE, avoiding(names.LINK_LEFT_OVER, names.NODE_SOME_LINKS)),
-        Record(names.LINK_CULPRIT, _folded(names.LINK_ALONE, LINK, "node", hashes)),
+        Record(
+            names.LINK_CULPRIT,
+            _folded(
+                names.LINK_ALONE, LINK, "node", f"max by (cluster, source_node) ({names.NODE_NAME_HASH})"
+            ),
+        ),
         Record(names.NODE_CULPRIT, nodes),
     ]
 
@@ -176,9 +185,6 @@ def _at_either_end(culprits: str, label: str) -> list[tuple[str, str]]:
 
 def _name_hash(settings: RuleSettings, label: str) -> str:
     hashes = scraped(raw.PROBE_NAME_HASH, settings, f'of="{label}"')
-    if label == "node":
-        # Outlasts an exporter's restart, which would otherwise turn a link's alert around.
-        hashes = f"last_over_time({hashes}[{settings.loss_window}])"
     return f"max by (cluster, source_{label}) ({hashes})"
 
 

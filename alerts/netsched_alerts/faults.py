@@ -9,7 +9,7 @@ its own normal, which learns only while the pair is healthy.
 """
 
 from netsched_alerts import flows, names
-from netsched_alerts.figures import normal_of
+from netsched_alerts.figures import above_baseline, normal_of
 from netsched_alerts.model import Record
 from netsched_alerts.promql import (
     CLUSTER,
@@ -80,9 +80,9 @@ def _link_scores(settings: RuleSettings) -> dict[str, str]:
     return {
         "down": f"2 * {names.LINK_DOWN}",
         **{each: f'2 * ceil({names.LINK_FAILING_FLOWS}{{symptom="{each}"}})' for each in flows.SYMPTOMS},
-        "latency": f"({slow} - {to_pair} {names.ZONE_RTT})\n"
+        "latency": f"{above_baseline(settings, slow, names.LINK_RTT, names.ZONE_RTT_NORMAL)}\n"
         f"  / {to_pair} (2 * {_latency_allowed(settings, names.ZONE_RTT)})",
-        "loss": f"({lossy} - {to_pair} {names.ZONE_LOSS})\n"
+        "loss": f"{above_baseline(settings, lossy, names.LINK_LOSS, names.ZONE_LOSS_NORMAL)}\n"
         f"  / on ({LINK}) {_loss_allowed(settings, floor, names.ZONE_LOSS, probes)}",
         "bandwidth": names.LINK_BANDWIDTH_SUSPECT,
     }

@@ -28,7 +28,7 @@ _SICK = f"{names.NODE_LOST} or {names.NODE_FAULT} or {names.NODE_MOST_LINKS} == 
 
 
 def figure_rules(settings: RuleSettings) -> list[Record]:
-    return [*_links(settings), *_reachability(settings), *_baselines(settings), *_excesses()]
+    return [*_links(settings), *_reachability(settings), *_baselines(settings), *_excesses(settings)]
 
 
 def _links(settings: RuleSettings) -> list[Record]:
@@ -115,6 +115,15 @@ def baseline(settings: RuleSettings, links: str, set_aside: str, normal: str) ->
     )
 
 
+def above_baseline(settings: RuleSettings, links: str, figure: str, normal: str) -> str:
+    """How far these of a figure's links are above their zone pair's baseline.
+
+    It is worked out afresh. Under vmalert the recorded one is an evaluation older than the links, so a zone
+    that slows would have nodes blamed, and their being set aside would then hold the baseline down for good.
+    """
+    return f"({links} - on ({PAIR}) group_left () ({baseline(settings, figure, _SICK, normal)}))"
+
+
 def _baselines(settings: RuleSettings) -> list[Record]:
     return [
         Record(names.ZONE_LOSS, baseline(settings, names.LINK_LOSS, _SICK, names.ZONE_LOSS_NORMAL)),
@@ -124,15 +133,16 @@ def _baselines(settings: RuleSettings) -> list[Record]:
     ]
 
 
-def _excesses() -> list[Record]:
-    def excess(links: str, usual: str) -> str:
+def _excesses(settings: RuleSettings) -> list[Record]:
+    def excess(links: str, normal: str) -> str:
         # RTT and loss are round trips, so a node's own probes tell all there is to know.
-        residuals = f"{avoiding(links, _SICK, ('target',))} - on ({PAIR}) group_left () {usual}"
-        return per_node("median", residuals)
+        return per_node(
+            "median", above_baseline(settings, avoiding(links, _SICK, ("target",)), links, normal)
+        )
 
     return [
-        Record(names.NODE_RTT_EXCESS, excess(names.LINK_RTT, names.ZONE_RTT)),
-        Record(names.NODE_LOSS_EXCESS, excess(names.LINK_LOSS, names.ZONE_LOSS)),
+        Record(names.NODE_RTT_EXCESS, excess(names.LINK_RTT, names.ZONE_RTT_NORMAL)),
+        Record(names.NODE_LOSS_EXCESS, excess(names.LINK_LOSS, names.ZONE_LOSS_NORMAL)),
     ]
 
 

@@ -10,16 +10,23 @@ from netsched_alerts.promql import (
     PAIR,
     ZONE,
     at_end,
+    avoiding,
     copy_labels,
     either,
     per_node,
     raised,
     scraped,
+    seen_from_both_ends,
 )
 from netsched_alerts.settings import MUCH_STRAY, RuleSettings
 from netsched_exporter import names as raw
 
 _AGE = "{{ $value | humanizeDuration }}"
+# Every replica of a server may be behind such a fault, which has an alert of its own.
+_ZONES_CUT = " or ".join(
+    f"{culprit} >= {Gravity.TCP}"
+    for culprit in (names.CLUSTER_CULPRIT, names.ZONE_CULPRIT, names.PAIR_CULPRIT)
+)
 
 
 def health_alerts(settings: RuleSettings) -> list[Alert]:
@@ -103,11 +110,14 @@ def _over_its_share(settings: RuleSettings) -> Alert:
 
 def _probes(settings: RuleSettings) -> list[Alert]:
     retiring = scraped(names.NODE_RETIRING, settings)
-    # On a sparse mesh, only its own zone may probe a node. It then has no verdict when that zone is dark.
-    cut_off = f"{names.ZONE_BLAMED} == {Gravity.DOWN}"
+    # Scrapes cross the same network, and Prometheus may be at either end of a fault that stops them.
+    # Whole zones are left out, since on a sparse mesh few of their nodes have a link across it.
+    stopping = '{symptom=~"down|tcp|mtu"}'
+    zones = seen_from_both_ends(names.PAIR_FAULT + stopping, "zone", ZONE)
+    nodes = per_node("group", avoiding(names.LINK_FAULT + stopping, names.NODE_LOST, ("source",)), "target")
     ready = (
         f"(max by (cluster, node) ({scraped(names.NODE_READY, settings)}"
-        f" unless on (cluster, node) {retiring} unless on ({ZONE}) {cut_off}) == 1)"
+        f" unless on (cluster, node) ({retiring} or {nodes}) unless on ({ZONE}) {zones}) == 1)"
     )
     # Raw metrics, not recorded ones: these alerts must be right when the recording rules are not.
     scraped_nodes = copy_labels(scraped(raw.PROBE_LAST_ROUND, settings), node="source_node")
@@ -240,7 +250,7 @@ def _data(settings: RuleSettings) -> list[Alert]:
         Alert(
             "NetschedControllerDown",
             f"count by ({CLUSTER}) ({names.NODE_LAST_PROBE})\n"
-            f"  unless on ({CLUSTER}) {scraped(names.MIRROR_TIMESTAMP, settings)}",
+            f"  unless on ({CLUSTER}) ({scraped(names.MIRROR_TIMESTAMP, settings)} or {_ZONES_CUT})",
             settings.health_for,
             "warning",
             "No controller is running or scraped.",
@@ -254,7 +264,7 @@ def _webhook_down(settings: RuleSettings) -> Alert:
     labelled = f"max by ({CLUSTER}) ({scraped(names.LABELLED_NAMESPACES, settings)})"
     return Alert(
         "NetschedWebhookDown",
-        f"{labelled} > 0\n  unless on ({CLUSTER}) {scraped(names.WEBHOOK_PODS, settings)}",
+        f"{labelled} > 0\n  unless on ({CLUSTER}) ({scraped(names.WEBHOOK_PODS, settings)} or {_ZONES_CUT})",
         settings.health_for,
         "warning",
         "No webhook is running or scraped.",
@@ -284,7 +294,8 @@ def _scheduling(settings: RuleSettings) -> list[Alert]:
         ),
         Alert(
             "NetschedScorerDown",
-            f"{lease_age} <= {settings.scheduler_lease_seconds}\n  unless on ({CLUSTER}) {scorers}",
+            f"{lease_age} <= {settings.scheduler_lease_seconds}\n"
+            f"  unless on ({CLUSTER}) ({scorers} or {_ZONES_CUT})",
             settings.health_for,
             "warning",
             "No scorer is running or scraped.",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from netsched_alerts import RuleSettings, rule_file
+from netsched_alerts import RuleSettings, names, rule_file
 from netsched_exporter import names as raw
 from netsched_lab.bench.faults.replay import ever_fired, named, replay, with_application
 from netsched_lab.bench.faults.scenarios import SLOW, Scenario, alert, scenarios
@@ -177,6 +177,32 @@ STORIES = [
 @pytest.mark.parametrize(("scenario", "network"), STORIES)
 def test_one_fault_gives_one_alert(scenario, network):
     check(scenario, network)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "network"),
+    [
+        story("a link", NINE, [("a-1", "b-1", DEAD)], alert("LinkDown", "a-1", "b-1")),
+        story("some links", NINE, [("a-1", "c", DEAD)], alert("NodeDegraded", "a-1")),
+        story("large packets", NINE, [("b-1", None, NARROW)], alert("MtuBlackHole", "b-1")),
+        story("TCP in a zone", NINE, [("b", None, NO_TCP)], alert("TcpBlocked", "b")),
+        story("its own zone", NINE, [("a", "b", DEAD), ("a", "c", DEAD)], alert("ZoneIsolated", "a")),
+        story("its own node", NINE, [("a-1", None, DEAD)], alert("ProbesBlocked")),
+    ],
+)
+def test_a_fault_in_the_way_of_scrapes_is_one_alert(scenario, network):
+    check(replace(scenario, prometheus="a-1", servers=("b-1", "b-2")), network)
+
+
+def test_a_webhook_and_a_scorer_that_are_cut_off_without_the_controller_add_no_alert_until_the_cut_ends():
+    worlds = [World(0, NINE), World(START, NINE.degraded("b", by=DEAD)), World(END, NINE)]
+    gone = (names.WEBHOOK_PODS, names.SCORER_REQUESTS)
+    series = [
+        {each: value for each, value in scrape.items() if at < START / 30 or not each.startswith(gone)}
+        for at, scrape in enumerate(scrapes(worlds, LAST))
+    ]
+    assert alerts(series, END)[0] == [alert("ZoneIsolated", "b")]
+    assert alerts(series)[1] == [alert("ScorerDown"), alert("WebhookDown")]
 
 
 def test_a_dead_zone_on_a_sparse_mesh_is_one_alert_though_some_of_its_nodes_had_no_observer_outside():

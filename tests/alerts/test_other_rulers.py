@@ -4,11 +4,11 @@ import subprocess
 
 import pytest
 
-from netsched_alerts import RuleSettings, rule_file
+from netsched_alerts import RuleSettings, names, rule_file
 from netsched_lab.bench.faults.replay import ever_fired, named, replay
-from netsched_lab.bench.faults.scenarios import NETWORK_ALERTS, scenarios
-from netsched_lab.bench.faults.series import mesh, scrapes
-from netsched_lab.network import four_zones
+from netsched_lab.bench.faults.scenarios import alert, scenarios
+from netsched_lab.bench.faults.series import World, mesh, scrapes
+from netsched_lab.network import Link, even_zones, four_zones
 from tests.support import ROOT, program
 
 pytestmark = pytest.mark.slow(seconds=40)
@@ -33,6 +33,18 @@ def test_split_groups_in_their_worst_order_page_late_but_not_wrongly(name):
     start, end, last = 910, 1620, 2220
     series = scrapes(fault.worlds(network, start, end), last, peers)
     [alerts] = replay(rules, series, [(ever_fired(last), last)], reversed)
-    fired = {named(labels): at - start for labels, at in alerts if labels["alertname"] in NETWORK_ALERTS}
+    fired = {named(labels): at - start for labels, at in alerts}
     assert set(fired) == set(fault.expected)
     assert max(fired.values()) <= 140 + 30 * rules.count("- name: netsched.network-"), "one interval a cut"
+
+
+@pytest.mark.parametrize("zones", ["ab", "abc"])
+def test_a_slow_zone_blames_no_node_where_each_rule_sees_only_the_last_evaluation(zones):
+    """As under vmalert."""
+    program("promtool")
+    network = even_zones(dict.fromkeys(zones, 3), within=Link(1), between=Link(2))
+    series = scrapes([World(0, network), World(420, network.degraded("a", by=Link(100)))], 1080)
+    queries = [(ever_fired(1080), 1080), (f"last_over_time({names.NODE_DEGRADED}[1h])", 1080)]
+    alerts, degraded = replay(rule_file(RuleSettings(warm_up="1m"), 1), series, queries, reversed)
+    assert [named(labels) for labels, _ in alerts] == [alert("ZoneDegraded", "a")]
+    assert degraded == []

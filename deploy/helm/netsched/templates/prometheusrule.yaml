@@ -96,12 +96,24 @@ groups:
       quantile by (cluster) (0.5, node:netsched_link_probes:avg)
   - record: node:netsched_rtt_excess_seconds:median
     expr: |-
-      max by (cluster, node, zone) (label_replace(label_replace(quantile by (cluster, source_node, source_zone) (0.5, (link:netsched_rtt_seconds:avg
-        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)"))) - on (cluster, source_zone, target_zone) group_left () zone_pair:netsched_rtt_seconds:median), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)"))
+      max by (cluster, node, zone) (label_replace(label_replace(quantile by (cluster, source_node, source_zone) (0.5, ((link:netsched_rtt_seconds:avg
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)"))) - on (cluster, source_zone, target_zone) group_left () ((max by (cluster, source_zone, target_zone) (zone_pair:netsched_rtt_seconds:normal{generation="{{ .Values.rules.generation }}"}) and on (cluster, source_zone, target_zone) (zone_pair:netsched_links:count == 2 and on (cluster, source_zone, target_zone) link:netsched_suspect:score))
+      or
+      (quantile by (cluster, source_zone, target_zone) (0.5, (link:netsched_rtt_seconds:avg
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "source_node", "$1", "node", "(.*)"))
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)")))))
+      or
+      (max by (cluster, source_zone, target_zone) (zone_pair:netsched_rtt_seconds:normal{generation="{{ .Values.rules.generation }}"}) and on (cluster, source_zone, target_zone) zone_pair:netsched_links:count unless on (cluster, source_zone, target_zone) zone_pair:netsched_loss_ratio:median == 1)))), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)"))
   - record: node:netsched_loss_excess_ratio:median
     expr: |-
-      max by (cluster, node, zone) (label_replace(label_replace(quantile by (cluster, source_node, source_zone) (0.5, (link:netsched_loss_ratio:rate
-        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)"))) - on (cluster, source_zone, target_zone) group_left () zone_pair:netsched_loss_ratio:median), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)"))
+      max by (cluster, node, zone) (label_replace(label_replace(quantile by (cluster, source_node, source_zone) (0.5, ((link:netsched_loss_ratio:rate
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)"))) - on (cluster, source_zone, target_zone) group_left () ((max by (cluster, source_zone, target_zone) (zone_pair:netsched_loss_ratio:normal{generation="{{ .Values.rules.generation }}"}) and on (cluster, source_zone, target_zone) (zone_pair:netsched_links:count == 2 and on (cluster, source_zone, target_zone) link:netsched_suspect:score))
+      or
+      (quantile by (cluster, source_zone, target_zone) (0.5, (link:netsched_loss_ratio:rate
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "source_node", "$1", "node", "(.*)"))
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)")))))
+      or
+      (max by (cluster, source_zone, target_zone) (zone_pair:netsched_loss_ratio:normal{generation="{{ .Values.rules.generation }}"}) and on (cluster, source_zone, target_zone) zone_pair:netsched_links:count unless on (cluster, source_zone, target_zone) zone_pair:netsched_loss_ratio:median == 1)))), "node", "$1", "source_node", "(.*)"), "zone", "$1", "source_zone", "(.*)"))
   - record: link:netsched_failing_flows:ratio
     expr: |-
       (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) (netsched_link_tcp_blocked{ {{- .Values.rules.selector }}}), "symptom", "tcp", "", ""))
@@ -122,10 +134,22 @@ groups:
       or
       (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((2 * ceil(link:netsched_failing_flows:ratio{symptom="paths"})) > 0.5), "symptom", "paths", "", ""))
       or
-      (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((((link:netsched_rtt_seconds:avg > {{ .Values.rules.latencyFloorSeconds }}) - on (cluster, source_zone, target_zone) group_left () zone_pair:netsched_rtt_seconds:median)
+      (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((((link:netsched_rtt_seconds:avg > {{ .Values.rules.latencyFloorSeconds }}) - on (cluster, source_zone, target_zone) group_left () ((max by (cluster, source_zone, target_zone) (zone_pair:netsched_rtt_seconds:normal{generation="{{ .Values.rules.generation }}"}) and on (cluster, source_zone, target_zone) (zone_pair:netsched_links:count == 2 and on (cluster, source_zone, target_zone) link:netsched_suspect:score))
+      or
+      (quantile by (cluster, source_zone, target_zone) (0.5, (link:netsched_rtt_seconds:avg
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "source_node", "$1", "node", "(.*)"))
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)")))))
+      or
+      (max by (cluster, source_zone, target_zone) (zone_pair:netsched_rtt_seconds:normal{generation="{{ .Values.rules.generation }}"}) and on (cluster, source_zone, target_zone) zone_pair:netsched_links:count unless on (cluster, source_zone, target_zone) zone_pair:netsched_loss_ratio:median == 1)))
         / on (cluster, source_zone, target_zone) group_left () (2 * ({{ .Values.rules.latencyFloorSeconds }} + {{ .Values.rules.latencyRatio }} * zone_pair:netsched_rtt_seconds:median))) > 0.5), "symptom", "latency", "", ""))
       or
-      (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((((link:netsched_loss_ratio:rate > {{ .Values.rules.lossFloor }}) - on (cluster, source_zone, target_zone) group_left () zone_pair:netsched_loss_ratio:median)
+      (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((((link:netsched_loss_ratio:rate > {{ .Values.rules.lossFloor }}) - on (cluster, source_zone, target_zone) group_left () ((max by (cluster, source_zone, target_zone) (zone_pair:netsched_loss_ratio:normal{generation="{{ .Values.rules.generation }}"}) and on (cluster, source_zone, target_zone) (zone_pair:netsched_links:count == 2 and on (cluster, source_zone, target_zone) link:netsched_suspect:score))
+      or
+      (quantile by (cluster, source_zone, target_zone) (0.5, (link:netsched_loss_ratio:rate
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "source_node", "$1", "node", "(.*)"))
+        unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool or node:netsched_fault:score or node:netsched_most_links_faulty:gravity == 4, "target_node", "$1", "node", "(.*)")))))
+      or
+      (max by (cluster, source_zone, target_zone) (zone_pair:netsched_loss_ratio:normal{generation="{{ .Values.rules.generation }}"}) and on (cluster, source_zone, target_zone) zone_pair:netsched_links:count unless on (cluster, source_zone, target_zone) zone_pair:netsched_loss_ratio:median == 1)))
         / on (cluster, source_node, target_node, source_zone, target_zone) (2 * {{ .Values.rules.lossFloor }} + {{ .Values.rules.lossSigmas }} * sqrt((zone_pair:netsched_loss_ratio:median + 2 * {{ .Values.rules.lossFloor }}) / on (cluster, source_zone, target_zone) group_right () (link:netsched_probes:increase >= 30)))) > 0.5), "symptom", "loss", "", ""))
       or
       (label_replace(max by (cluster, source_node, target_node, source_zone, target_zone) ((link:netsched_bandwidth_suspect:score) > 0.5), "symptom", "bandwidth", "", ""))
@@ -291,6 +315,9 @@ groups:
       (1 * group by (cluster, node, zone) (node:netsched_fault:score{symptom="bandwidth"}))))
       or
       (group by (cluster, node, zone) (node:netsched_observers:count and on (cluster, zone) zone:netsched_nodes:count == 1) * on (cluster, zone) group_left () zone:netsched_blamed:gravity)
+  - record: node:netsched_name_hash:last
+    expr: |-
+      max by (cluster, source_node) (max by (cluster, source_node) (netsched_probe_name_hash{of="node",{{ .Values.rules.selector }}}) or node:netsched_name_hash:last and on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_observers:count, "source_node", "$1", "node", "(.*)")))
   - record: link:netsched_blamed:gravity
     expr: |-
       (((6 * group by (cluster, source_node, target_node, source_zone, target_zone) (link:netsched_fault:score{symptom="down"}))
@@ -351,11 +378,11 @@ groups:
         unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_some_links_faulty:gravity, "target_node", "$1", "node", "(.*)")))
   - record: link:netsched_culprit:gravity
     expr: |-
-      max by (cluster, source_node, target_node, source_zone, target_zone) ((link:netsched_alone:gravity unless on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node",{{ .Values.rules.selector }}}[{{ .Values.rules.lossWindow }}]))
-        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node",{{ .Values.rules.selector }}}[{{ .Values.rules.lossWindow }}])), "target_node", "$1", "source_node", "(.*)")))
+      max by (cluster, source_node, target_node, source_zone, target_zone) ((link:netsched_alone:gravity unless on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (node:netsched_name_hash:last)
+        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (node:netsched_name_hash:last), "target_node", "$1", "source_node", "(.*)")))
       or
-      (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(link:netsched_alone:gravity and on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node",{{ .Values.rules.selector }}}[{{ .Values.rules.lossWindow }}]))
-        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (last_over_time(netsched_probe_name_hash{of="node",{{ .Values.rules.selector }}}[{{ .Values.rules.lossWindow }}])), "target_node", "$1", "source_node", "(.*)")), "was_node", "$1", "source_node", "(.*)"), "source_node", "$1", "target_node", "(.*)"), "target_node", "$1", "was_node", "(.*)"), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
+      (label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(link:netsched_alone:gravity and on (cluster, source_node, target_node, source_zone, target_zone) (0 * link:netsched_alone:gravity + on (cluster, source_node) group_left () max by (cluster, source_node) (node:netsched_name_hash:last)
+        > on (cluster, target_node) group_left () label_replace(max by (cluster, source_node) (node:netsched_name_hash:last), "target_node", "$1", "source_node", "(.*)")), "was_node", "$1", "source_node", "(.*)"), "source_node", "$1", "target_node", "(.*)"), "target_node", "$1", "was_node", "(.*)"), "was_zone", "$1", "source_zone", "(.*)"), "source_zone", "$1", "target_zone", "(.*)"), "target_zone", "$1", "was_zone", "(.*)")))
   - record: node:netsched_culprit:gravity
     expr: |-
       ((node:netsched_blamed:gravity
@@ -770,8 +797,17 @@ groups:
         {{ .Values.rules.runbookUrl }}#netschedreplicaoveritsshare
   - alert: NetschedExporterDown
     expr: |-
-      ((max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) netsched_node_retiring{ {{- .Values.rules.selector }}} unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds{ {{- .Values.rules.selector }}}, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool))
-        unless on (cluster) ((count by (cluster) ((max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) netsched_node_retiring{ {{- .Values.rules.selector }}} unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds{ {{- .Values.rules.selector }}}, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) netsched_node_retiring{ {{- .Values.rules.selector }}} unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) / 2)
+      ((max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) (netsched_node_retiring{ {{- .Values.rules.selector }}} or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds{ {{- .Values.rules.selector }}}, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool))
+        unless on (cluster) ((count by (cluster) ((max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) (netsched_node_retiring{ {{- .Values.rules.selector }}} or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds{ {{- .Values.rules.selector }}}, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) (netsched_node_retiring{ {{- .Values.rules.selector }}} or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) / 2)
     for: {{ .Values.rules.healthFor }}
     labels:
       severity: warning
@@ -784,7 +820,13 @@ groups:
         {{ .Values.rules.runbookUrl }}#netschedexporterdown
   - alert: NetschedExportersNotScraped
     expr: |-
-      ((count by (cluster) ((max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) netsched_node_retiring{ {{- .Values.rules.selector }}} unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds{ {{- .Values.rules.selector }}}, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) netsched_node_retiring{ {{- .Values.rules.selector }}} unless on (cluster, zone) zone:netsched_blamed:gravity == 6) == 1) / 2)
+      ((count by (cluster) ((max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) (netsched_node_retiring{ {{- .Values.rules.selector }}} or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) unless on (cluster, node) (label_replace(netsched_probe_last_round_timestamp_seconds{ {{- .Values.rules.selector }}}, "node", "$1", "source_node", "(.*)") or node:netsched_unreachable:bool)) >= 2) > on (cluster) count by (cluster) (max by (cluster, node) (netsched_node_ready{ {{- .Values.rules.selector }}} unless on (cluster, node) (netsched_node_retiring{ {{- .Values.rules.selector }}} or max by (cluster, node, zone) (label_replace(label_replace(group by (cluster, target_node, target_zone) ((link:netsched_fault:score{symptom=~"down|tcp|mtu"}
+        unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)")))), "node", "$1", "target_node", "(.*)"), "zone", "$1", "target_zone", "(.*)"))) unless on (cluster, zone) ((max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "source_zone", "(.*)"), "peer", "$1", "target_zone", "(.*)")))
+      or
+      (max by (cluster, zone, peer) (label_replace(label_replace(zone_pair:netsched_fault:score{symptom=~"down|tcp|mtu"}, "zone", "$1", "target_zone", "(.*)"), "peer", "$1", "source_zone", "(.*)"))))) == 1) / 2)
       or
       (0 * absent(netsched_probe_last_round_timestamp_seconds{ {{- .Values.rules.selector }}} or netsched_node_ready{ {{- .Values.rules.selector }}}))
     for: {{ .Values.rules.healthFor }}
@@ -906,7 +948,7 @@ groups:
   - alert: NetschedControllerDown
     expr: |-
       count by (cluster) (node:netsched_last_probe_timestamp_seconds:max)
-        unless on (cluster) netsched_controller_mirror_timestamp_seconds{ {{- .Values.rules.selector }}}
+        unless on (cluster) (netsched_controller_mirror_timestamp_seconds{ {{- .Values.rules.selector }}} or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
     for: {{ .Values.rules.healthFor }}
     labels:
       severity: warning
@@ -920,7 +962,7 @@ groups:
   - alert: NetschedWebhookDown
     expr: |-
       max by (cluster) (netsched_controller_labelled_namespaces{ {{- .Values.rules.selector }}}) > 0
-        unless on (cluster) netsched_webhook_pods_total{ {{- .Values.rules.selector }}}
+        unless on (cluster) (netsched_webhook_pods_total{ {{- .Values.rules.selector }}} or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
     for: {{ .Values.rules.healthFor }}
     labels:
       severity: warning
@@ -947,7 +989,7 @@ groups:
   - alert: NetschedScorerDown
     expr: |-
       min by (cluster) (netsched_scheduler_lease_age_seconds{ {{- .Values.rules.selector }}}) <= {{ .Values.rules.schedulerLeaseSeconds }}
-        unless on (cluster) netsched_scorer_requests_total{ {{- .Values.rules.selector }}}
+        unless on (cluster) (netsched_scorer_requests_total{ {{- .Values.rules.selector }}} or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
     for: {{ .Values.rules.healthFor }}
     labels:
       severity: warning

@@ -25,6 +25,9 @@ class Scenario:
     joins: str = ""
     # Whether all exporters are replaced when it has.
     rollout: bool = False
+    # As in a `World`, for generated series. The running lab has these outside the network that it breaks.
+    prometheus: str = ""
+    servers: tuple[str, ...] = ()
 
     def applied_to(self, network: Network) -> Network:
         return replace(network, faults=self.faults)
@@ -41,7 +44,8 @@ class Scenario:
             misaddressed=dead if self.taken_over else frozenset(),
             restarts=restarts,
         )
-        return [World(0, network), faulty, World(end, later, restarts=restarts | dict.fromkeys(dead, 1))]
+        worlds = [World(0, network), faulty, World(end, later, restarts=restarts | dict.fromkeys(dead, 1))]
+        return [replace(world, prometheus=self.prometheus, servers=self.servers) for world in worlds]
 
 
 def alert(name: str, *culprit: str) -> Named:
@@ -49,7 +53,16 @@ def alert(name: str, *culprit: str) -> Named:
 
 
 def scenarios(link: tuple[str, str]) -> list[Scenario]:
-    """`link` is two nodes outside the far zone, of which one probes the other."""
+    """`link` is two nodes outside the far zone, of which one probes the other.
+
+    Prometheus is in zone b and every server in zone c, so a cut between them also hides those.
+    """
+    return [
+        replace(each, prometheus="worker-07", servers=("worker-11", "worker-13")) for each in _faults(link)
+    ]
+
+
+def _faults(link: tuple[str, str]) -> list[Scenario]:
     slow_node = Fault("worker-03", None, SLOW)
     return [
         Scenario("slow node", (slow_node,), (alert("NodeDegraded", "worker-03"),)),

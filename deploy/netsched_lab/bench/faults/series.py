@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from netsched_alerts import names
 from netsched_exporter import names as raw
+from netsched_lab.bench.faults.servers import Servers
 from netsched_lab.network import Link, Network
 
 SCRAPE_SECONDS = 30
@@ -25,6 +25,7 @@ _CONFIRM_SECONDS = 60
 _PORTS, _PORT_SECONDS, _SWEPT_FLOWS = 8, 30, 64
 # The least time that an exporter takes to be sure of blocked TCP or of a broken path.
 _SURE_SECONDS = 20
+_FULL_SIZE = 1400
 
 Scrape = dict[str, float]
 
@@ -43,6 +44,17 @@ class World:
     misaddressed: frozenset[str] = frozenset()
     # A node's exporter starts afresh, as another instance, when its number changes.
     restarts: dict[str, int] = field(default_factory=dict)
+    # The node that Prometheus runs on. With none it is outside, and no link's fault is in its way.
+    prometheus: str = ""
+    # Likewise, the nodes of the controller's, the webhook's and the scheduler's replicas.
+    servers: tuple[str, ...] = ()
+
+    def scrapes(self, node: str) -> bool:
+        """Whether Prometheus gets an answer from a pod there."""
+        if node not in self.network.zones or node in self.unscraped:
+            return False
+        link = Link() if self.prometheus in ("", node) else self.network.link(self.prometheus, node)
+        return link.carries_tcp and link.mtu >= _FULL_SIZE
 
 
 @dataclass
@@ -81,8 +93,11 @@ def scrapes(worlds: Sequence[World], seconds: int, peers: int = 0, seed: int = 0
     rng = np.random.default_rng(seed)
     nodes = list(dict.fromkeys(node for world in worlds for node in world.network.nodes))
     exporters = [_Exporter(node, targets, rng) for node, targets in mesh(nodes, peers).items()]
+    servers = Servers()
     for now in range(0, seconds + 1, SCRAPE_SECONDS):
-        scrape = _controller(next(world for world in reversed(worlds) if world.start <= now), now)
+        world = next(world for world in reversed(worlds) if world.start <= now)
+        seen = not world.servers or any(map(world.scrapes, world.servers))
+        scrape = servers.scrape(world.network, world.retiring, now) if seen else {}
         for exporter in exporters:
             scrape |= exporter.scrape(worlds, now)
         unheard = Counter(peer for exporter in exporters for peer in exporter.heard_in_vain())
@@ -90,14 +105,6 @@ def scrapes(worlds: Sequence[World], seconds: int, peers: int = 0, seed: int = 0
             if f"{raw.PROBE_LAST_ROUND}{{{exporter.labels}}}" in scrape:
                 scrape[f"{raw.PROBE_UNHEARD_CALLERS}{{{exporter.labels}}}"] = unheard[exporter.node]
         yield scrape
-
-
-def _controller(world: World, now: int) -> Scrape:
-    """Every node stays Ready, as when only the pods' network fails. That leaves the most to alert on."""
-    scrape: Scrape = {f'{names.MIRROR_TIMESTAMP}{{instance="controller"}}': now}
-    for node, zone in world.network.zones.items():
-        scrape[f'{names.NODE_READY}{{node="{node}",zone="{zone}"}}'] = 1
-    return scrape | {f'{names.NODE_RETIRING}{{node="{node}"}}': 1 for node in world.retiring}
 
 
 class _Exporter:
@@ -116,7 +123,7 @@ class _Exporter:
             world = next(world for world in reversed(worlds) if world.start <= max(moment, 0))
             self._enter(world)
             self._probe(world, moment)
-        if self.node not in world.network.zones or self.node in world.unscraped | world.refusing:
+        if not world.scrapes(self.node) or self.node in world.refusing:
             return {}
         return dict(self._samples(world, now))
 
@@ -202,7 +209,7 @@ class _Exporter:
         going, returning = _losses(link.truth, link.truth.dead_flows)
         if going + returning > 0.01:
             yield raw.LINK_RETURN_LOSS, round(returning / (going + returning), 2)
-        if link.truth.mtu < 1400:
+        if link.truth.mtu < _FULL_SIZE:
             yield raw.LINK_MTU_BLACK_HOLE, 1
         if link.truth.blocks_tcp and link.until_found <= 0:
             yield raw.LINK_TCP_BLOCKED, 1
