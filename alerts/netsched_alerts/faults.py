@@ -113,15 +113,19 @@ def _node_scores(settings: RuleSettings) -> dict[str, str]:
 
 
 def _pair_scores(settings: RuleSettings) -> dict[str, str]:
-    def nearly_all(symptom: str) -> str:
-        links = avoiding(f'{names.LINK_FAULT}{{symptom="{symptom}"}}', names.NODE_LOST)
-        return f"2 * (count by ({PAIR}) {links} / on ({PAIR}) {names.ZONE_LINKS} >= 0.9)"
+    # Not from the links' faults: under vmalert each step takes time, and nodes would be blamed first.
+    def nearly_all(links: str) -> str:
+        counted = f"count by ({PAIR}) {avoiding(links, names.NODE_LOST)}"
+        return f"2 * ({counted} / on ({PAIR}) {names.ZONE_LINKS} >= 0.9)"
 
     on_pair = f"on ({PAIR})"
     rtt, loss = normal_of(settings, names.ZONE_RTT_NORMAL), normal_of(settings, names.ZONE_LOSS_NORMAL)
     probes = f"{on_pair} ({names.ZONE_LINKS} * on ({CLUSTER}) group_left () {names.CLUSTER_LINK_PROBES})"
     return {
-        **{symptom: nearly_all(symptom) for symptom in ("down", *flows.SYMPTOMS)},
+        "down": nearly_all(names.LINK_DOWN),
+        **{
+            each: nearly_all(f'{names.LINK_FAILING_FLOWS}{{symptom="{each}"}} > 0') for each in flows.SYMPTOMS
+        },
         "latency": f"({names.ZONE_RTT} - {on_pair} {rtt})\n  / {on_pair} {_latency_allowed(settings, rtt)}",
         "loss": f"({_less_one_probe(f'({names.ZONE_LOSS} < 1)')} - {on_pair} {loss})\n"
         f"  / {on_pair} {_loss_allowed(settings, str(settings.loss_floor), loss, probes)}",

@@ -13,6 +13,8 @@ from tests.support import ROOT, program
 
 pytestmark = pytest.mark.slow(seconds=40)
 
+NO_TCP = Link(blocks_tcp=True)
+
 
 def test_the_unit_tests_pass_on_prometheus_3():
     promtool = program("promtool3")
@@ -38,13 +40,17 @@ def test_split_groups_in_their_worst_order_page_late_but_not_wrongly(name):
     assert max(fired.values()) <= 140 + 30 * rules.count("- name: netsched.network-"), "one interval a cut"
 
 
-@pytest.mark.parametrize("zones", ["ab", "abc"])
-def test_a_slow_zone_blames_no_node_where_each_rule_sees_only_the_last_evaluation(zones):
+@pytest.mark.parametrize(
+    ("zones", "fault", "expected"),
+    [("ab", Link(100), "ZoneDegraded"), ("abc", Link(100), "ZoneDegraded"), ("abc", NO_TCP, "TcpBlocked")],
+    ids=["slow, of two", "slow, of three", "no TCP"],
+)
+def test_a_zones_fault_is_one_alert_where_each_rule_sees_only_the_last_evaluation(zones, fault, expected):
     """As under vmalert."""
     program("promtool")
     network = even_zones(dict.fromkeys(zones, 3), within=Link(1), between=Link(2))
-    series = scrapes([World(0, network), World(420, network.degraded("a", by=Link(100)))], 1080)
-    queries = [(ever_fired(1080), 1080), (f"last_over_time({names.NODE_DEGRADED}[1h])", 1080)]
-    alerts, degraded = replay(rule_file(RuleSettings(warm_up="1m"), 1), series, queries, reversed)
-    assert [named(labels) for labels, _ in alerts] == [alert("ZoneDegraded", "a")]
-    assert degraded == []
+    series = scrapes([World(0, network), World(420, network.degraded("a", by=fault))], 1080)
+    queries = [(ever_fired(1080), 1080), (f'last_over_time({names.NODE_DEGRADED}{{zone!="a"}}[1h])', 1080)]
+    alerts, elsewhere = replay(rule_file(RuleSettings(warm_up="1m"), 1), series, queries, reversed)
+    assert [named(labels) for labels, _ in alerts] == [alert(expected, "a")]
+    assert elsewhere == []

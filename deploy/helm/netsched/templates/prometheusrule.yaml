@@ -169,19 +169,19 @@ groups:
       node:netsched_suspect:score > 1 or (node:netsched_suspect:score and on (cluster, node, zone, symptom) node:netsched_fault:score)
   - record: zone_pair:netsched_suspect:score
     expr: |-
-      (label_replace(max by (cluster, source_zone, target_zone) ((2 * (count by (cluster, source_zone, target_zone) (link:netsched_fault:score{symptom="down"}
+      (label_replace(max by (cluster, source_zone, target_zone) ((2 * (count by (cluster, source_zone, target_zone) (link:netsched_down:bool
         unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)"))
         unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool, "target_node", "$1", "node", "(.*)"))) / on (cluster, source_zone, target_zone) zone_pair:netsched_links:count >= 0.9)) > 0.5), "symptom", "down", "", ""))
       or
-      (label_replace(max by (cluster, source_zone, target_zone) ((2 * (count by (cluster, source_zone, target_zone) (link:netsched_fault:score{symptom="tcp"}
+      (label_replace(max by (cluster, source_zone, target_zone) ((2 * (count by (cluster, source_zone, target_zone) (link:netsched_failing_flows:ratio{symptom="tcp"} > 0
         unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)"))
         unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool, "target_node", "$1", "node", "(.*)"))) / on (cluster, source_zone, target_zone) zone_pair:netsched_links:count >= 0.9)) > 0.5), "symptom", "tcp", "", ""))
       or
-      (label_replace(max by (cluster, source_zone, target_zone) ((2 * (count by (cluster, source_zone, target_zone) (link:netsched_fault:score{symptom="mtu"}
+      (label_replace(max by (cluster, source_zone, target_zone) ((2 * (count by (cluster, source_zone, target_zone) (link:netsched_failing_flows:ratio{symptom="mtu"} > 0
         unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)"))
         unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool, "target_node", "$1", "node", "(.*)"))) / on (cluster, source_zone, target_zone) zone_pair:netsched_links:count >= 0.9)) > 0.5), "symptom", "mtu", "", ""))
       or
-      (label_replace(max by (cluster, source_zone, target_zone) ((2 * (count by (cluster, source_zone, target_zone) (link:netsched_fault:score{symptom="paths"}
+      (label_replace(max by (cluster, source_zone, target_zone) ((2 * (count by (cluster, source_zone, target_zone) (link:netsched_failing_flows:ratio{symptom="paths"} > 0
         unless on (cluster, source_node) max by (cluster, source_node) (label_replace(node:netsched_lost:bool, "source_node", "$1", "node", "(.*)"))
         unless on (cluster, target_node) max by (cluster, target_node) (label_replace(node:netsched_lost:bool, "target_node", "$1", "node", "(.*)"))) / on (cluster, source_zone, target_zone) zone_pair:netsched_links:count >= 0.9)) > 0.5), "symptom", "paths", "", ""))
       or
