@@ -115,6 +115,13 @@ def test_a_group_comes_with_traffic_and_follows_its_workloads_but_no_noise(stage
     assert dependencies(stage.at(READS + 14))["ingress", "web"]["services"].keys() == {"web", "web-read"}
 
 
+@pytest.mark.parametrize(("name", "namespace"), [("cart", HOME), ("ingress", EDGE)])
+def test_a_workload_between_a_delete_and_an_apply_stays(stage, name, namespace):
+    whole = stage.at(40)
+    stage.lab.api.delete("Deployment", name, namespace)
+    assert stage.at(46) == whole
+
+
 def test_it_goes_with_the_label_or_when_a_users_group_comes(stage):
     assert stage.at(40)
     stage.label({})

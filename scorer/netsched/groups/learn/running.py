@@ -67,11 +67,13 @@ def learn_running(
 ) -> tuple[Graph, Inventory]:
     """The steady calls between workloads that exist. `read` gives the objects of some namespaces.
 
-    A `known` workload that has fallen silent stays for as long as it exists.
+    A `known` workload that has fallen silent stays for as long as it exists. One that has gone, though the
+    window shows its calls, may be between a delete and an apply: nothing is learned until that is clear.
     """
     catalog, scope = Inventory(read([namespace]), namespace), Scope(namespace)
     best = read_traffic(prometheus, SOURCES.values(), catalog, scope, window, now)[0]
     graph, part = best.traffic.graph, best.seconds / PARTS
+    lately = set(known).intersection(graph.peers)
     for back in range(PARTS if graph.edges else 0):
         [then] = read_traffic(prometheus, [best.source], catalog, scope, part, now - back * part)
         seen = then.traffic.everything
@@ -88,6 +90,8 @@ def learn_running(
         }
     graph.foreign |= {peer for peer in known if peer.namespace != namespace}
     add_callers(graph, catalog, Inventory(read({peer.namespace for peer in graph.foreign}), namespace))
+    if not all(map(catalog.selector, lately)):
+        return Graph(), catalog
     graph.edges = {edge: rates for edge, rates in graph.edges.items() if all(map(catalog.selector, edge))}
     graph.members = set(filter(catalog.selector, known))
     return graph, catalog
