@@ -4,7 +4,6 @@ Hints stay for as long as they keep the rules. New ones leave room for every zon
 is answered at once, and a fall only when the peak has been forgotten.
 """
 
-import math
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,10 +19,11 @@ _LONGEST_MEMORY = 8
 class Settling:
     def __init__(self, memory: float) -> None:
         """`memory` is how many seconds a peak is remembered."""
-        self._memory, self._longest = memory, memory * _LONGEST_MEMORY
+        self._memory = self._shortest = memory
         self._samples: deque[tuple[float, dict[str, float]]] = deque()
         self._peaks: dict[str, float] = {}
-        self._narrowed_at = -math.inf
+        # Of a gain that has yet to last for as long as the memory.
+        self._narrowed_at: float | None = None
         # As last measured. Empty once that has been forgotten.
         self.shares: Mapping[str, float] = {}
 
@@ -40,10 +40,13 @@ class Settling:
 
     def hints(self, service: Routable, present: Hints, now: float) -> Hints:
         hints = choose(replace(service, peaks=self._peaks), present)
+        if self._narrowed_at is not None and now - self._narrowed_at >= self._memory:
+            self._memory, self._narrowed_at = self._shortest, None
         if hints != present and hints.keys() == present.keys():
             if holds(service, present):
                 self._narrowed_at = now
-            elif now - self._narrowed_at < self._memory:
+            elif self._narrowed_at is not None:
                 # Routes can shift the very calls that they follow. A gain that did not last is tried later.
-                self._memory, self._narrowed_at = min(2 * self._memory, self._longest), -math.inf
+                self._memory = min(2 * self._memory, self._shortest * _LONGEST_MEMORY)
+                self._narrowed_at = None
         return hints

@@ -47,6 +47,12 @@ def test_a_gain_that_undoes_itself_is_tried_ever_more_rarely():
     assert [round(minute) for minute in changes[1::2]] == [10, 31, 72, 152]
 
 
+def test_once_a_gain_has_lasted_a_fall_is_answered_as_soon_as_at_first():
+    rises = (5, 20, 100)
+    changes = play("abc", lambda minute, _: SKEWED if minute in rises else EVEN, 180)
+    assert [fall - rise for rise, fall in zip(rises, changes[1::2], strict=True)] == [10.25, 20.25, 10.25]
+
+
 def test_unknown_callers_get_hints_only_around_a_sick_node():
     assert around_sick_nodes(service("abc", {}), same_zone=False) == {}
     found = service("Aabbc", {"a": 1, "b": 0}, zones="abcd")
