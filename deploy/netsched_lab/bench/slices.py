@@ -13,7 +13,8 @@ from netsched_lab.network import DALLAS
 from netsched_lab.waiting import wait_for
 
 MOST_ADDED_MS = 5
-NAMESPACES = {"plain": {}, "routed": webhook.ROUTED}
+# In the second the webhook is asked, but knows no callers and so changes nothing.
+NAMESPACES = {"plain": {}, "asked": webhook.ROUTED, "routed": webhook.ROUTED}
 
 
 def run(
@@ -26,7 +27,8 @@ def run(
         lab.add_nodes(DALLAS)
         controller = lab.cluster.start_controller_manager("endpointslice")
         callers = {"name": "web", "dependencies": [{"name": app} for app in sizes]}
-        lab.api.apply([objects.appgroup("shop", [callers, *({"name": app} for app in sizes)])])
+        workloads = [callers, *({"name": app} for app in sizes)]
+        lab.api.apply([objects.appgroup("shop", workloads, namespaces=["routed"])])
         for namespace, labels in NAMESPACES.items():
             _fill(lab, namespace, labels, sizes)
         webhook.start(lab, topology=DALLAS.snapshot(), address=webhook.register(lab, routes=True))
@@ -36,7 +38,7 @@ def run(
         times = {app: _time(lab, app, writes) for app in sizes}
     rows = [(sizes[app], *(f"{ms:.1f}" for ms in each)) for app, each in times.items()]
     print_table("Median ms for a write", ("endpoints", *NAMESPACES), rows)
-    for app, (plain, routed) in times.items():
+    for app, (plain, _, routed) in times.items():
         target = f"at most {MOST_ADDED_MS} ms more, with {sizes[app]} endpoints"
         print_target(target, f"{routed - plain:.1f} ms", routed - plain <= MOST_ADDED_MS)
 

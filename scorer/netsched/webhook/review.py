@@ -43,7 +43,7 @@ class Review:
             is_new_pod = request.object and (request.kind.kind, request.operation) == ("Pod", "CREATE")
             pod = convert(request.object, wire.Pod, "object") if is_new_pod else None
             is_slice = request.object and request.kind.kind == "EndpointSlice"
-            written = convert(request.object, endpoints.WireSlice, "object") if is_slice else None
+            written = msgspec.convert(request.object, endpoints.WireSlice) if is_slice else None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"the request is not an AdmissionReview: {error}") from None
         self.id, self.dry_run = request.uid, request.dry_run
@@ -74,9 +74,11 @@ class Review:
     def hint(self, zones: Mapping[str, Sequence[str]]) -> None:
         """In place of any hints that the slice's endpoints have. `zones` is by pod."""
         assert self.slice
-        for at, each in enumerate(self.slice.endpoints):
-            hints = {"forZones": [{"name": zone} for zone in zones[each.pod]]}
-            self._patch.append(_addition(("endpoints", str(at), "hints"), hints))
+        written = self._object.get("endpoints") or []
+        for each, endpoint in zip(written, self.slice.endpoints, strict=True):
+            each["hints"] = {"forZones": [{"name": zone} for zone in zones[endpoint.pod]]}
+        # The apiserver applies one large operation much sooner than one for each endpoint.
+        self._add(("endpoints",), written)
 
     def answer(self) -> bytes:
         response: dict[str, Any] = {"uid": self.id, "allowed": True}
