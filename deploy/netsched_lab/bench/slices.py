@@ -2,7 +2,7 @@
 
 import time
 from statistics import median
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -26,8 +26,8 @@ def run(
     with Lab() as lab:
         lab.add_nodes(DALLAS)
         controller = lab.cluster.start_controller_manager("endpointslice")
-        callers = {"name": "web", "dependencies": [{"name": app} for app in sizes]}
-        workloads = [callers, *({"name": app} for app in sizes)]
+        callees = [{"name": app} for app in sizes]
+        workloads: list[dict[str, Any]] = [{"name": "web", "dependencies": callees}, *callees]
         lab.api.apply([objects.appgroup("shop", workloads, namespaces=["routed"])])
         for namespace, labels in NAMESPACES.items():
             _fill(lab, namespace, labels, sizes)
