@@ -118,6 +118,11 @@ class Process:
         self._child.kill()
         self._child.wait()
 
+    def yield_cores(self) -> None:
+        """To any other process that wants one."""
+        for thread in Path(f"/proc/{self.pid}/task").iterdir():
+            os.setpriority(os.PRIO_PROCESS, int(thread.name), 19)
+
     def freeze(self) -> None:
         self._child.send_signal(signal.SIGSTOP)
 

@@ -80,7 +80,7 @@ relabel_configs:
   - {source_labels: [__meta_kubernetes_pod_label_app], target_label: k8s_owner_name}
 """
 # On a busy machine a flow agent may take over a second to answer.
-_SLOWER_FLOWS = """
+_QUICK_FLOWS = """
 - {source_labels: [job], regex: netsched-flows, target_label: __scrape_interval__, replacement: 2s}
 - {source_labels: [job], regex: netsched-flows, target_label: __scrape_timeout__, replacement: 2s}
 """
@@ -110,7 +110,8 @@ class RealLab(Lab):
     """Ready nodes, the default scheduler, CoreDNS and Prometheus, but no netsched until `install`.
 
     While it is open, the calling thread is on the lab's network: it reaches every pod and Service,
-    and nothing outside. With `quick=False` rules, scrapes and servers keep their default pace.
+    and nothing outside. With `quick=False` rules, scrapes and servers keep their default pace,
+    which takes far less of the cores; `quick_flows` then hastens only the flow agents' scrapes.
     `sources` are other checkouts that `install` will be given.
     """
 
@@ -118,13 +119,14 @@ class RealLab(Lab):
         self,
         network: Network,
         quick: bool = True,
+        quick_flows: bool = False,
         apiserver_args: Sequence[str] = (),
         sources: Sequence[Path] = (),
     ) -> None:
         self._images = {images.checkout(): prepare()} | {
             source: images.netsched(source) for source in sources
         }
-        self._quick = quick
+        self._quick, self._quick_flows = quick, quick or quick_flows
         with ExitStack() as stack:
             self.isolation = stack.enter_context(Isolation())
             stack.callback(web.forget_connections)
@@ -237,7 +239,7 @@ class RealLab(Lab):
         wait_for(self._nodes_ready, "the nodes to be Ready", 300, every=0.25)
         self._label_zones()
         # A flow agent could not read two minutes' worth of closed connections at each quick scrape.
-        for node in self.nodes.values() if self._quick else ():
+        for node in self.nodes.values() if self._quick_flows else ():
             node.run("sh", "-c", "echo 2 > /proc/sys/net/netfilter/nf_conntrack_tcp_timeout_time_wait")
 
     def _label_zones(self) -> None:
@@ -259,7 +261,8 @@ class RealLab(Lab):
         config["scrape_configs"].append(yaml.safe_load(_SHOP_JOB))
         for job in config["scrape_configs"] if self._quick else ():
             job["scrape_interval"] = "1s"
-            job["relabel_configs"] += yaml.safe_load(_SLOWER_FLOWS)
+        for job in config["scrape_configs"] if self._quick_flows else ():
+            job["relabel_configs"] += yaml.safe_load(_QUICK_FLOWS)
         for job in config["scrape_configs"]:
             job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(self.cluster.kubeconfig)
         rules = quick_rules() if self._quick else (source / "alerts/rules.yaml").read_text()

@@ -3,7 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from ipaddress import IPv4Interface
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from netsched_lab.programs import installed, pinned
 from netsched_lab.real import images
 from netsched_lab.real.cgroups import Cgroup
 from netsched_lab.sandbox import Process, Sandbox
+from netsched_lab.waiting import wait_for
 
 # The control plane's address. Its link to each node bypasses the emulated wire.
 GATEWAY = "10.0.0.1"
@@ -59,6 +62,17 @@ class Node:
         """The pods of a namespace, with that port, to which kube-proxy now sends this node's calls."""
         rules = run([installed("nsenter"), f"--target={self._pid}", "--net", "nft", "list", "ruleset"])
         return set(re.findall(rf"goto endpoint-\w+-{re.escape(namespace)}/\S+__([\d.]+)/{port}\b", rules))
+
+    @contextmanager
+    def kubelet_paused(self) -> Iterator[None]:
+        """The kubelet is a child of nsenter, which stops when it does, and wakes it when woken."""
+        pid = self.kubelet.pid
+        os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGSTOP)
+        try:
+            wait_for(lambda: "State:\tT" in _status(pid), "the kubelet to stop")
+            yield
+        finally:
+            self.kubelet.thaw()
 
     def power_off(self) -> None:
         self._first.kill()

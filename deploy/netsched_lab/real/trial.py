@@ -4,7 +4,7 @@ import io
 import json
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from itertools import cycle
 
@@ -27,7 +27,7 @@ _COUNTING_PER_SECOND = 40
 # The chart's values for a policy with labels. Routes follow 8 s of flows, and remember a peak for 40 s.
 WITH_LABELS = FLOWS | {
     "routes": {"enabled": True, "window": "8s"},
-    "controller": {"replicas": 1, "extraArgs": ["--refresh-interval=2s", "--traffic-window=50s"]},
+    "controller": {"replicas": 1, "extraArgs": ["--traffic-window=50s"]},
 }
 # A window of unrouted traffic, and then the time until its peaks are forgotten.
 _WINDOW_SECONDS, _SETTLE_SECONDS = 10, 45
@@ -75,7 +75,7 @@ class Trial:
             self._learn()
         else:
             self._state(policy)
-        self.shop.deploy(replicas, policy.extender, policy.pod_spec)
+        self._deploy(policy, replicas)
         for workload in lost:
             self._lose_a_replica(workload)
         wait_for(self._old_pods_have_ended, "the last placement's pods to end")
@@ -118,6 +118,16 @@ class Trial:
         groups = json.loads(output.getvalue())["groups"]
         (group,) = (each for each in groups if each["namespace"] == self.shop.namespace)
         return Shares(group["crossZoneShare"], group["peakLoad"], group["zoneLossShare"])
+
+    def _deploy(self, policy: Policy, replicas: Mapping[str, int]) -> None:
+        """Containers start once all are bound, or they would starve the control plane of the same cores."""
+        lab, namespace = self._lab, self.shop.namespace
+        with ExitStack() as stack:
+            for node in lab.nodes.values():
+                stack.enter_context(node.kubelet_paused())
+            lab.api.apply(self.shop.deployments(replicas, policy.extender, policy.pod_spec), namespace)
+            lab.cluster.wait_bound(sum(replicas.values()), namespace)
+        self.shop.wait_serving()
 
     def _state(self, policy: Policy) -> None:
         lab, self.shop, namespace = self._lab, self._plain, self._plain.namespace

@@ -42,7 +42,9 @@ SHAPES = {
     "loss": Shape(shop.each(3) | dict.fromkeys(_LOSERS, 6), lost=_LOSERS),
 }
 # Bandwidth tests of equal links, and standby replicas, would only take the cores from the shop.
-_VALUES = {"exporter": {"bandwidthBudget": 0}, "scheduler": {"replicas": 1}, "controller": {"replicas": 1}}
+_VALUES = {"exporter": {"bandwidthBudget": 0}} | {
+    part: {"replicas": 1} for part in ("scheduler", "controller", "webhook")
+}
 _POLICIES = {policy.name: policy for policy in POLICIES}
 
 
@@ -73,7 +75,9 @@ def run(
     networks, shapes = _chosen("network", network, NETWORKS), _chosen("replicas", replicas, SHAPES)
     policies = list(_chosen("policy", policy, _POLICIES).values())
     taken, began = [], time.monotonic()
-    with RealLab(next(iter(networks.values()))) as lab:
+    # At the quick pace the shop's times would be mostly waits for a core.
+    with RealLab(next(iter(networks.values())), quick=False, quick_flows=True) as lab:
+        lab.prometheus.process.yield_cores()
         lab.install(_VALUES | (WITH_LABELS if any(each.labels for each in policies) else {}))
         bench = _Bench(lab, Trial(lab, rate), networks, shapes, requests, counted)
         for _ in range(placements):
