@@ -43,7 +43,8 @@ def stay(
         "netsched links",
     ]
     with control.listen(folder / _SOCKET) as server:
-        print("\nAll is still running. In another terminal:\n", *(f"  {line}" for line in lines), sep="\n")
+        print(f"\nAll is still running. In another terminal{'' if os.geteuid() else ', as root'}:\n")
+        print(*(f"  {line}" for line in lines), sep="\n")
         print(f"\nUntil it ends, its logs are in {folder}. Ctrl-C stops it all.", flush=True)
         while True:
             control.answer(server, lambda question: _change(emulator, question))
