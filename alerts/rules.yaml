@@ -925,7 +925,7 @@ groups:
   - alert: NetschedControllerDown
     expr: |-
       count by (cluster) (node:netsched_last_probe_timestamp_seconds:max)
-        unless on (cluster) (netsched_controller_mirror_timestamp_seconds or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
+        unless on (cluster) (netsched_controller_mirror_timestamp_seconds or cluster:netsched_culprit:gravity >= 5 or cluster:netsched_culprit:gravity == 2 or zone:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity == 2 or zone_pair:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity == 2)
     for: 5m
     labels:
       severity: warning
@@ -939,7 +939,7 @@ groups:
   - alert: NetschedWebhookDown
     expr: |-
       max by (cluster) (netsched_controller_labelled_namespaces) > 0
-        unless on (cluster) (netsched_webhook_pods_total or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
+        unless on (cluster) (netsched_webhook_pods_total or cluster:netsched_culprit:gravity >= 5 or cluster:netsched_culprit:gravity == 2 or zone:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity == 2 or zone_pair:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity == 2)
     for: 5m
     labels:
       severity: warning
@@ -966,7 +966,7 @@ groups:
   - alert: NetschedScorerDown
     expr: |-
       min by (cluster) (netsched_scheduler_lease_age_seconds) <= 60.0
-        unless on (cluster) (netsched_scorer_requests_total or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
+        unless on (cluster) (netsched_scorer_requests_total or cluster:netsched_culprit:gravity >= 5 or cluster:netsched_culprit:gravity == 2 or zone:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity == 2 or zone_pair:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity == 2)
     for: 5m
     labels:
       severity: warning

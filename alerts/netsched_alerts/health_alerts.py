@@ -24,7 +24,7 @@ from netsched_exporter import names as raw
 _AGE = "{{ $value | humanizeDuration }}"
 # Every replica of a server may be behind such a fault, which has an alert of its own.
 _ZONES_CUT = " or ".join(
-    f"{culprit} >= {Gravity.TCP}"
+    f"{culprit} >= {Gravity.TCP} or {culprit} == {Gravity.MTU}"
     for culprit in (names.CLUSTER_CULPRIT, names.ZONE_CULPRIT, names.PAIR_CULPRIT)
 )
 

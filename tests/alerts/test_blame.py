@@ -185,6 +185,7 @@ def test_one_fault_gives_one_alert(scenario, network):
         story("a link", NINE, [("a-1", "b-1", DEAD)], alert("LinkDown", "a-1", "b-1")),
         story("some links", NINE, [("a-1", "c", DEAD)], alert("NodeDegraded", "a-1")),
         story("large packets", NINE, [("b-1", None, NARROW)], alert("MtuBlackHole", "b-1")),
+        story("large packets in a zone", NINE, [("b", None, NARROW)], alert("MtuBlackHole", "b")),
         story("TCP in a zone", NINE, [("b", None, NO_TCP)], alert("TcpBlocked", "b")),
         story("its own zone", NINE, [("a", "b", DEAD), ("a", "c", DEAD)], alert("ZoneIsolated", "a")),
         story("its own node", NINE, [("a-1", None, DEAD)], alert("ProbesBlocked")),

@@ -948,7 +948,7 @@ groups:
   - alert: NetschedControllerDown
     expr: |-
       count by (cluster) (node:netsched_last_probe_timestamp_seconds:max)
-        unless on (cluster) (netsched_controller_mirror_timestamp_seconds{ {{- .Values.rules.selector }}} or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
+        unless on (cluster) (netsched_controller_mirror_timestamp_seconds{ {{- .Values.rules.selector }}} or cluster:netsched_culprit:gravity >= 5 or cluster:netsched_culprit:gravity == 2 or zone:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity == 2 or zone_pair:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity == 2)
     for: {{ .Values.rules.healthFor }}
     labels:
       severity: warning
@@ -962,7 +962,7 @@ groups:
   - alert: NetschedWebhookDown
     expr: |-
       max by (cluster) (netsched_controller_labelled_namespaces{ {{- .Values.rules.selector }}}) > 0
-        unless on (cluster) (netsched_webhook_pods_total{ {{- .Values.rules.selector }}} or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
+        unless on (cluster) (netsched_webhook_pods_total{ {{- .Values.rules.selector }}} or cluster:netsched_culprit:gravity >= 5 or cluster:netsched_culprit:gravity == 2 or zone:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity == 2 or zone_pair:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity == 2)
     for: {{ .Values.rules.healthFor }}
     labels:
       severity: warning
@@ -989,7 +989,7 @@ groups:
   - alert: NetschedScorerDown
     expr: |-
       min by (cluster) (netsched_scheduler_lease_age_seconds{ {{- .Values.rules.selector }}}) <= {{ .Values.rules.schedulerLeaseSeconds }}
-        unless on (cluster) (netsched_scorer_requests_total{ {{- .Values.rules.selector }}} or cluster:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity >= 5)
+        unless on (cluster) (netsched_scorer_requests_total{ {{- .Values.rules.selector }}} or cluster:netsched_culprit:gravity >= 5 or cluster:netsched_culprit:gravity == 2 or zone:netsched_culprit:gravity >= 5 or zone:netsched_culprit:gravity == 2 or zone_pair:netsched_culprit:gravity >= 5 or zone_pair:netsched_culprit:gravity == 2)
     for: {{ .Values.rules.healthFor }}
     labels:
       severity: warning
