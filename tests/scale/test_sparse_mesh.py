@@ -16,6 +16,7 @@ from netsched.cluster.objects.appgroup import parse_group
 from netsched.cluster.state import Cluster, Placement
 from netsched.controller.peers import PeerLists
 from netsched.groups.score import evaluate
+from netsched.network.coverage import availability_zones
 from netsched.network.snapshot import Snapshot
 from netsched.network.view import View
 from netsched.planner.fleet import Fleet
@@ -45,7 +46,10 @@ def test_sixteen_peers_and_inferred_zones_keep_nine_tenths_of_the_full_meshs_gai
     snapshot = _settle(truth, labels, 16, ROUNDS, rng)
     full, sparse = _place(_settle(truth, labels, 0, 2, rng), labels), _place(snapshot, labels)
     matches = {(truth.zones[node], snapshot.zone_of(node)) for node in healthy}
-    assert len(matches) == len(set(truth.zones.values())) == len(snapshot.zone_names)
+    assert len(matches) == len(set(truth.zones.values())) == len({zone for _, zone in matches})
+    # A node that is slow from the start may be remote, so it may have a zone to itself.
+    sites = availability_zones(snapshot, labels)
+    assert set(sites.values()) - {""} == {zone for _, zone in matches}
     assert not truth.sick & {node for nodes in sparse.values() for node in nodes}
     full_gain, sparse_gain = (evaluate(GROUP, each, yardstick).total - random for each in (full, sparse))
     assert sparse_gain >= 0.9 * full_gain
