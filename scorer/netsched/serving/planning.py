@@ -19,6 +19,7 @@ from netsched.cluster.api.cache import Watches
 from netsched.cluster.api.kube import Kube
 from netsched.cluster.objects.appgroup import Group
 from netsched.cluster.state import Cluster
+from netsched.interpreter import Priority, run_at
 from netsched.loops import repeat
 from netsched.names import METRICS
 from netsched.network.keeper import SnapshotKeeper
@@ -30,7 +31,6 @@ from netsched.planner.assignment.places import Replan
 from netsched.planner.assignment.renewal import DEADLINE_SECONDS, Question
 from netsched.planner.plan import Options
 from netsched.serving import server
-from netsched.serving.interpreter import Priority, run_at
 from netsched_alerts import names
 
 T = TypeVar("T")

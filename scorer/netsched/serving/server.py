@@ -28,7 +28,7 @@ from starlette.requests import ClientDisconnect
 
 from netsched.cluster.api.cache import Watches
 from netsched.errors import InputError
-from netsched.serving.interpreter import Priority, run_at
+from netsched.interpreter import Priority, run_at
 from netsched_alerts import names
 
 log = logging.getLogger(__name__)

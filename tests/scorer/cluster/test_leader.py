@@ -1,6 +1,9 @@
 """Replicas share a Lease in a real apiserver, on simulated time."""
 
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +11,7 @@ import pytest
 from netsched.cluster.api.kube import NODES, Kube
 from netsched.cluster.api.leader import LEAD_SECONDS, LEASE_SECONDS, Leadership, NotLeading
 from netsched.errors import SourceError
+from netsched.interpreter import Priority
 from netsched_lab import boutique, objects
 from netsched_lab.waiting import wait_for
 
@@ -136,3 +140,12 @@ def test_a_controller_writes_statuses_only_as_leader_and_hands_over_when_stopped
     wait_for(lambda: lab.api.get("AppGroup", boutique.GROUP).get("status"), "the status")
     assert controller.process.stop() == 0
     assert not lab.api.get("Lease", LEASE)["spec"]["holderIdentity"]
+
+
+def test_the_lease_is_renewed_ahead_of_plans_and_watches(replica, monkeypatch):
+    monkeypatch.setattr(sys, "setswitchinterval", lambda _: None)  # which would slow the other tests
+    leader, stop, slacks = replica(), threading.Event(), []
+    leader.renew = lambda: slacks.append(Path(f"/proc/{threading.get_native_id()}/timerslack_ns").read_text())
+    leader.start(stop)
+    stop.set()
+    assert int(wait_for(lambda: slacks, "a renewal")[0]) == Priority.REQUESTS

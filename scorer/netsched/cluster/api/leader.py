@@ -18,6 +18,7 @@ from datetime import UTC, datetime
 
 from netsched.cluster.api.kube import LEASES, Json, Kube
 from netsched.errors import NetschedError, SourceError
+from netsched.interpreter import Priority, run_at
 from netsched.loops import repeat
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,13 @@ class Leadership:
         """After `stop`, the `duties` have what is left of the lead to undo what they have begun."""
         if self._lease is None:
             return
-        renewing = repeat("leader", self.renew, lambda: RENEW_SECONDS, stop)
+
+        def renew_first() -> None:
+            # Behind plans and watches, on a node that is short of CPU, the lead would lapse.
+            run_at(Priority.REQUESTS)
+            self.renew()
+
+        renewing = repeat("leader", renew_first, lambda: RENEW_SECONDS, stop)
 
         def hand_over() -> None:
             renewing.join()

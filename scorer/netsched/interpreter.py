@@ -1,4 +1,4 @@
-"""Which thread gets the interpreter first: requests, then plans, then watches and refreshes.
+"""Which thread gets the interpreter first: requests and the Lease, then plans, then watches and refreshes.
 
 Python has no priorities for its lock. But a thread that wants it asks the holder to let go after the switch
 interval, and Linux lets that wait run late by the thread's timer slack. So with a tiny interval, the slack
