@@ -9,10 +9,16 @@ demo: $(VENV)/lab.installed
 
 # One worker keeps only one core busy. The tests of a file may share a lab, so they stay together.
 # They start Python hundreds of times, so it writes its bytecode even where it is told not to.
-test: MARK := not slow
-test-slow: MARK := slow
-test test-slow: $(VENV)/dev.installed
-	PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m '$(MARK)' $(ARGS)
+PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# Real nodes leave too little of two cores for another lab. Only tests on simulated time run beside them.
+WITH_REAL_NODES := tests/e2e/test_real_nodes.py tests/alerts/test_blame.py tests/alerts/test_quiet_day.py
+
+test: $(VENV)/dev.installed
+	$(PYTEST) -m 'not slow' $(ARGS)
+
+test-slow: $(VENV)/dev.installed
+	$(PYTEST) -m slow $(addprefix --ignore=,$(WITH_REAL_NODES)) $(ARGS)
+	$(PYTEST) -m slow $(WITH_REAL_NODES) $(ARGS)
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .

@@ -49,6 +49,7 @@ CALLS = {
 }
 
 WORKLOADS = tuple(_WORKLOADS)
+PAIRS = sum(map(len, CALLS.values()))
 
 
 def appgroup(name: str = GROUP) -> Object:

@@ -62,7 +62,8 @@ def explained(lab, before, store):
 
 
 def test_no_request_fails_from_the_releases_install_through_upgrade_and_drain_to_uninstall(release):
-    with RealLab(network.THREE_SITES, sources=[release]) as lab:
+    # The quick pace alone takes most of two cores, and a drain would then starve the webhook.
+    with RealLab(network.THREE_SITES, quick=False, sources=[release]) as lab:
         kubectl = lab.cluster.kubectl
         lab.install(source=release)
         lab.wait_measured()

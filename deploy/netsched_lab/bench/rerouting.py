@@ -16,12 +16,11 @@ from netsched_lab.kube_proxy import split
 from netsched_lab.mesh import NAMESPACE
 from netsched_lab.network import DALLAS, Link
 from netsched_lab.real import policies, shop
-from netsched_lab.real.lab import FLOWS, RealLab
+from netsched_lab.real.lab import ROUTES, RealLab
 from netsched_lab.real.users import Users
 from netsched_lab.waiting import wait_for
 
-VALUES = FLOWS | {
-    "routes": {"enabled": True},
+VALUES = ROUTES | {
     "exporter": {"bandwidthBudget": 0},
     "scheduler": {"enabled": False},
     "controller": {"replicas": 1},

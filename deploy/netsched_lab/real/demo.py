@@ -7,18 +7,18 @@ import numpy as np
 from rich import box
 from rich.table import Table
 
+from netsched_exporter.names import FLOW_BYTES
 from netsched_lab import boutique, kept
 from netsched_lab.demo import console, heading
 from netsched_lab.network import DALLAS
 from netsched_lab.real import policies, service, shop
-from netsched_lab.real.lab import RealLab, prepare
+from netsched_lab.real.lab import ROUTES, RealLab, prepare
 from netsched_lab.real.trial import WITH_LABELS, Trial
+from netsched_lab.waiting import wait_for
 
 # With fewer a second, the lab's short window would take chance for a zone's peak.
 REQUESTS, PER_SECOND = 300, 20
 KEPT_SECONDS = 3600
-# Of traffic, before the user's turn: what `learn` reads, and `compare` compares with.
-BASELINE_SECONDS = 60
 SHOWN = (policies.DEFAULT, policies.SPREAD_CLOSE, policies.LABELS)
 
 
@@ -27,16 +27,17 @@ def run_real_demo(keep: bool) -> None:
     began = time.monotonic()
     heading(f"1. {len(DALLAS.nodes)} real nodes in three zones, 1.4 to 2.2 ms apart")
     console.print("Each has a kubelet, containerd, a CNI plugin and kube-proxy. The links are emulated.")
-    with RealLab(DALLAS) as lab:
+    # At the quick pace the shop's times would be mostly waits for a core.
+    with RealLab(DALLAS, quick=False, quick_flows=True) as lab:
         heading("2. netsched, from its Dockerfile and its chart")
         with console.status("Installing"):
             lab.install(WITH_LABELS)
-            lab.wait_measured()
-        print(lab.cluster.kubectl("get", "pods", "-n", "netsched"))
-        print(lab.netsched("links", f"--prometheus-url={lab.prometheus.url}"), end="")
+        print(lab.cluster.kubectl("get", "pods", "-n", "netsched"), end="")
         heading("3. A shop with Online Boutique's calls: two replicas each, and one Redis")
         trial = Trial(lab, PER_SECOND)
         _compare(lab, trial)
+        heading("4. The network, as netsched has measured it meanwhile")
+        print(lab.netsched("links", f"--prometheus-url={lab.prometheus.url}"), end="")
         console.print(f"\nDone in {time.monotonic() - began:.0f} s.")
         if keep:
             _stay(lab, _unsteered(lab, trial))
@@ -73,14 +74,19 @@ def _compare(lab: RealLab, trial: Trial) -> None:
 
 def _unsteered(lab: RealLab, trial: Trial) -> shop.Shop:
     """The shop as it is before a user adopts netsched, so that the README's commands can be tried on it."""
-    heading("4. Your turn: the shop in the namespace `shop`, with no AppGroup and the default scheduler")
+    heading("5. Your turn: netsched at its default pace, and the shop as Kubernetes alone places it")
     with console.status("Deploying"):
         trial.shop.remove()
         trial.shop.label({})
         lab.api.delete("AppGroup", boutique.GROUP)
+        lab.replace_prometheus()
+        lab.install(ROUTES)
         store = shop.Shop(lab, "shop")
         store.deploy(shop.each(2), steered=False)
-    console.print(f"It gets {PER_SECOND} requests a second for an hour. The README says how to steer it.")
+    console.print(
+        f"It is in the namespace `shop`, and gets {PER_SECOND} requests a second for an hour. "
+        "Go on at step 2 of the README."
+    )
     return store
 
 
@@ -93,6 +99,9 @@ def _stay(lab: RealLab, store: shop.Shop) -> None:
         f"\nTime a request with: curl -s -o /dev/null -w '%{{time_total}}\\n' {frontend}", soft_wrap=True
     )
     with store.users(PER_SECOND, PER_SECOND * KEPT_SECONDS):
+        grown = f'increase({FLOW_BYTES}{{source_namespace="shop", destination_namespace="shop"}}[5m]) > 0'
+        pairs = f"count(group by (source_workload, destination_workload) ({grown}))"
         with console.status("Recording its first minute"):
-            time.sleep(BASELINE_SECONDS)
+            wait_for(lambda: lab.prometheus.value(pairs) == boutique.PAIRS, "the shop's flows", every=1)
+            lab.wait_measured()
         kept.stay(lab.sandbox.directory, lab.wire, kubeconfig, urls, store.namespace)

@@ -41,6 +41,8 @@ SYSTEM_PROGRAMS = (
 SHOP_SERVICE = Path(__file__).with_name("service.py")
 # `lab.install(FLOWS)` runs the flow agents too.
 FLOWS = {"flows": {"enabled": True}}
+# As the README installs it.
+ROUTES = FLOWS | {"routes": {"enabled": True}}
 _FETCHED = (
     "etcd",
     "kube-apiserver",
@@ -162,6 +164,11 @@ class RealLab(Lab):
         if wait:
             self.wait_rolled_out(NAMESPACE)
 
+    def replace_prometheus(self) -> None:
+        """By an empty one without `quick_flows`. The next `install` points netsched at it."""
+        self.prometheus.process.kill()
+        self._start_prometheus(quick_flows=False)
+
     def helm(self, *args: object) -> str:
         return self.cluster.run(pinned("helm"), f"--namespace={NAMESPACE}", *args)
 
@@ -224,18 +231,23 @@ class RealLab(Lab):
 
     def _start_nodes(self) -> None:
         kubeconfig = self.cluster.kubeconfig
-        self.cluster.start_controller_manager("*")
+        manager = self.cluster.start_controller_manager("*")
         cgroup = cgroups.for_lab(self.sandbox)
-        cgroup.weigh_as(len(self.wire.addresses))
+        # Half of busy cores are the control plane's. With its terminal's share, its Leases would lapse.
+        self._control_plane = cgroup.child("control-plane")
+        for each in (cgroup, self._control_plane):
+            each.weigh_as(len(self.wire.addresses))
         self.nodes = {
             name: Node(self.sandbox, self.wire, cgroup, name, kubeconfig) for name in self.wire.addresses
         }
         # It takes the control plane and the lab's owner to Services, as if they were on the first node.
-        self.sandbox.start("kube-proxy", kube_proxy(next(iter(self.nodes)), kubeconfig))
+        proxy = self.sandbox.start("kube-proxy", kube_proxy(next(iter(self.nodes)), kubeconfig))
         corefile = self.sandbox.write("Corefile", _COREFILE.format(address=GATEWAY, kubeconfig=kubeconfig))
-        self.sandbox.start("coredns", [pinned("coredns"), f"-conf={corefile}"])
-        self.start_scheduler(wait=False)
-        self.prometheus = self._start_prometheus()
+        dns = self.sandbox.start("coredns", [pinned("coredns"), f"-conf={corefile}"])
+        scheduler = self.start_scheduler(wait=False)
+        programs = (self.cluster.etcd.process, self.cluster.apiserver, manager, scheduler, proxy, dns)
+        self._control_plane.add(each.pid for each in programs)
+        self._start_prometheus(self._quick_flows)
         wait_for(self._nodes_ready, "the nodes to be Ready", 300, every=0.25)
         self._label_zones()
         # A flow agent could not read two minutes' worth of closed connections at each quick scrape.
@@ -255,18 +267,21 @@ class RealLab(Lab):
                 process.wait_ready()  # which raises the log of one that has died
         return sum(not node["spec"].get("taints") for node in self.api.items("Node")) == len(self.nodes)
 
-    def _start_prometheus(self) -> monitoring.Prometheus:
+    def _start_prometheus(self, quick_flows: bool) -> None:
         source = images.checkout()
         config = yaml.safe_load((source / "deploy/examples/scrape-config.yaml").read_text())
         config["scrape_configs"].append(yaml.safe_load(_SHOP_JOB))
         for job in config["scrape_configs"] if self._quick else ():
             job["scrape_interval"] = "1s"
-        for job in config["scrape_configs"] if self._quick_flows else ():
+        for job in config["scrape_configs"] if quick_flows else ():
             job["relabel_configs"] += yaml.safe_load(_QUICK_FLOWS)
         for job in config["scrape_configs"]:
             job["kubernetes_sd_configs"][0]["kubeconfig_file"] = str(self.cluster.kubeconfig)
         rules = quick_rules() if self._quick else (source / "alerts/rules.yaml").read_text()
-        return monitoring.start_prometheus(self.sandbox, rules, "1s" if self._quick else "30s", config)
+        self.prometheus = monitoring.start_prometheus(
+            self.sandbox, rules, "1s" if self._quick else "30s", config
+        )
+        self._control_plane.add([self.prometheus.process.pid])
 
 
 def _rolled_out(owner: Object) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from netsched.commands.app import app
+from netsched.controller.live_traffic import CONDITION
 from netsched.groups.learn.running import name_for
 from netsched.names import DELETION_COST_ANNOTATION
 from netsched_lab import boutique, webhook
@@ -149,8 +150,15 @@ class Trial:
 
         def learned() -> bool:
             group = self._lab.api.get("AppGroup", name_for(self.shop.namespace)) or {}
-            rates = group.get("status", {}).get("traffic", {}).get("dependencies", ())
-            return len(rates) >= sum(map(len, boutique.CALLS.values()))
+            calls = sum(
+                len(each.get("dependencies", ())) for each in group.get("spec", {}).get("workloads", ())
+            )
+            # Not every rate need be in the status: a light one that comes late is no reason to rewrite it.
+            return calls >= boutique.PAIRS and any(
+                (each["type"], each["status"], each["observedGeneration"])
+                == (CONDITION, "True", group["metadata"]["generation"])
+                for each in group.get("status", {}).get("conditions", ())
+            )
 
         with Users(self.shop.frontends(), self._per_second):
             self.shop.label(webhook.ENABLED | webhook.ROUTED)
