@@ -79,7 +79,7 @@ class Trial:
         self._deploy(policy, replicas)
         for workload in lost:
             self._lose_a_replica(workload)
-        wait_for(self._old_pods_have_ended, "the last placement's pods to end")
+        wait_for(self._old_pods_have_ended, "the lost replicas to end")
         self._entry_share = entry_share
         if policy.labels:
             # Without the route label the last placement's peaks are forgotten, as they would be in time.
@@ -121,8 +121,9 @@ class Trial:
         return Shares(group["crossZoneShare"], group["peakLoad"], group["zoneLossShare"])
 
     def _deploy(self, policy: Policy, replicas: Mapping[str, int]) -> None:
-        """Containers start once all are bound, or they would starve the control plane of the same cores."""
+        """While pods are bound no container ends or starts, which would starve the webhook of the cores."""
         lab, namespace = self._lab, self.shop.namespace
+        wait_for(self._old_pods_have_ended, "the last placement's pods to end")
         with ExitStack() as stack:
             for node in lab.nodes.values():
                 stack.enter_context(node.kubelet_paused())
