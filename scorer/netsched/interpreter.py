@@ -1,7 +1,7 @@
 """Which thread gets the interpreter first: requests and the Lease, then plans, then watches and refreshes.
 
 Python has no priorities for its lock. But a thread that wants it asks the holder to let go after the switch
-interval, and Linux lets that wait run late by the thread's timer slack. So with a tiny interval, the slack
+interval, and Linux lets that wait run late by the thread's timer slack. So with a short interval, the slack
 is the priority.
 """
 
@@ -11,7 +11,8 @@ import threading
 from enum import IntEnum
 from pathlib import Path
 
-_SWITCH_SECONDS = 0.000005
+# A waiting thread wakes this often. On a busy node, much less would spin away the pod's share of the CPU.
+_SWITCH_SECONDS = 0.00025
 
 
 class Priority(IntEnum):
