@@ -18,7 +18,8 @@ from netsched_lab.waiting import wait_for
 
 # With fewer a second, the lab's short window would take chance for a zone's peak.
 REQUESTS, PER_SECOND = 300, 20
-KEPT_SECONDS = 3600
+# The default window needs fewer, which leaves the cores for a rollout.
+KEPT_PER_SECOND, KEPT_SECONDS = 5, 3600
 SHOWN = (policies.DEFAULT, policies.SPREAD_CLOSE, policies.LABELS)
 
 
@@ -84,7 +85,7 @@ def _unsteered(lab: RealLab, trial: Trial) -> shop.Shop:
         store = shop.Shop(lab, "shop")
         store.deploy(shop.each(2), steered=False)
     console.print(
-        f"It is in the namespace `shop`, and gets {PER_SECOND} requests a second for an hour. "
+        f"It is in the namespace `shop`, and gets {KEPT_PER_SECOND} requests a second for an hour. "
         "Go on at step 2 of the README."
     )
     return store
@@ -98,7 +99,7 @@ def _stay(lab: RealLab, store: shop.Shop) -> None:
     console.print(
         f"\nTime a request with: curl -s -o /dev/null -w '%{{time_total}}\\n' {frontend}", soft_wrap=True
     )
-    with store.users(PER_SECOND, PER_SECOND * KEPT_SECONDS):
+    with store.users(KEPT_PER_SECOND, KEPT_PER_SECOND * KEPT_SECONDS):
         grown = f'increase({FLOW_BYTES}{{source_namespace="shop", destination_namespace="shop"}}[5m]) > 0'
         pairs = f"count(group by (source_workload, destination_workload) ({grown}))"
         with console.status("Recording its first minute"):
