@@ -111,7 +111,7 @@ def test_a_mistake_gives_one_line_and_no_traceback(topology, sandbox):
     for args, expected in [
         (["evaluate", "--topology", topology, "-f", "absent.yaml"], "absent.yaml: No such file"),
         (["plan", "--prometheus-url", nobody], f"cannot reach Prometheus at {nobody}"),
-        (["plan", "--topology", topology, "--kubeconfig", "absent"], "cannot use kubeconfig absent"),
+        (["plan", "--topology", topology, "--kubeconfig", "absent"], "kubeconfig absent: there is no such"),
         (["explain", "web", "--scorer-url", nobody], f"cannot reach the scorer at {nobody}"),
         (["scorer"], "give --prometheus-url or --topology"),
         (["render", "scheduler-config", "--extender-url", nobody, "--network-share", "101"], "from 0 to 100"),

@@ -224,6 +224,7 @@ def test_the_measured_cluster_has_its_published_score_and_its_four_zones():
 def test_odd_clusters_still_get_a_page(report, network, items, said):
     page = report(network.snapshot(), items)
     assert said in words(page)
+    assert ("How to read this" in page) != ("There is no AppGroup" in page)
     assert not re.search(r"\b(nan|inf|None)\b", page)
 
 

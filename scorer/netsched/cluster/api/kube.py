@@ -97,8 +97,10 @@ class Kube:
         try:
             if in_cluster:
                 config.load_incluster_config(settings)
-            else:
+            elif not named or any(Path(each).expanduser().exists() for each in named.split(os.pathsep)):
                 config.load_kube_config(named or None, context, settings, persist_config=False)
+            else:
+                raise FileNotFoundError("there is no such file")
         except Exception as error:
             # A parser's message quotes the file, which holds credentials.
             known = isinstance(error, config.ConfigException | OSError)

@@ -15,6 +15,10 @@ from netsched.words import percent
 from netsched_exporter.names import HOST, UNKNOWN
 
 COLUMNS = ("Caller", "Callee", "All, a month", "Across zones", "Share", "Routing saves*", "A rollout too*")
+_NO_WORKLOADS = {
+    UNKNOWN: "outside the cluster, or past an agent's cap on pairs",
+    HOST: "a node's own address, as in a kubelet's probes",
+}
 
 
 class Modelled(NamedTuple):
@@ -112,9 +116,8 @@ class Bill:
         if totals.zoned < totals.bytes:
             share = percent(1 - totals.zoned / totals.bytes)
             notes.append(f"{share} of the bytes have an end in no known zone, and are in no share or price.")
-        if any(UNKNOWN in (line.caller.name, line.callee.name) for line in self.lines):
-            notes.append(f"{UNKNOWN} is outside the cluster, or past an agent's cap on pairs.")
-        return notes
+        shown = {end.name for line in self.lines for end in (line.caller, line.callee)}
+        return notes + [f"{name} is {meaning}." for name, meaning in _NO_WORKLOADS.items() if name in shown]
 
     def record(self, line: Line) -> dict[str, Any]:
         ends = {"source": line.caller, "destination": line.callee}
