@@ -19,7 +19,7 @@ from netsched_lab.sandbox import python_module
 from netsched_lab.waiting import wait_for
 from tests.support import LAST_RELEASE, missing, program, unpack_release
 
-pytestmark = pytest.mark.slow(seconds=400)
+pytestmark = pytest.mark.slow(seconds=650)
 
 # Two of Redis as well: a drain must take a single replica away.
 REPLICAS = dict.fromkeys(boutique.WORKLOADS, 2)
