@@ -127,8 +127,13 @@ def test_pods_that_a_quota_refuses_take_no_place_and_a_scale_down_keeps_the_zone
     lab.api.apply([objects.deployment(app, 6) for app in APPS], "tight")
     wait_for(lambda: str(lab.api.items("ReplicaSet", "tight")).count("exceeded quota") == 3, "refusals")
     lab.api.delete("ResourceQuota", "few", "tight")
-    assert all(len(zones(nodes)) >= 3 for nodes in settled(lab, "tight", 18).values())
-    assert all(webhook.booking(pod).node for pod in lab.api.items("Pod", "tight"))
+    placement = settled(lab, "tight", 18)
+    told = [
+        (pod["spec"]["nodeName"], pod["metadata"].get("annotations")) for pod in lab.api.items("Pod", "tight")
+    ]
+    evidence = "\n".join([*map(str, told), *timed_out(lab), lab.leader.process.log_tail()])
+    assert all(len(zones(nodes)) >= 3 for nodes in placement.values()), evidence
+    assert all(webhook.booking(pod).node for pod in lab.api.items("Pod", "tight")), evidence
     for replicas in (3, 2):
         for app in APPS:
             lab.api.patch("Deployment", app, {"spec": {"replicas": replicas}}, "tight")
