@@ -8,6 +8,7 @@ from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from itertools import cycle
 
+from netsched.cluster.objects.appgroup import parse_group
 from netsched.commands.app import app
 from netsched.controller.live_traffic import CONDITION
 from netsched.groups.learn.running import name_for
@@ -150,12 +151,11 @@ class Trial:
         self.shop.deploy(shop.each(2), steered=False)
 
         def learned() -> bool:
-            group = self._lab.api.get("AppGroup", name_for(self.shop.namespace)) or {}
-            calls = sum(
-                len(each.get("dependencies", ())) for each in group.get("spec", {}).get("workloads", ())
-            )
+            group = self._lab.api.get("AppGroup", name_for(self.shop.namespace))
+            if not group or len(parse_group(group).dependencies) < boutique.PAIRS:
+                return False
             # Not every rate need be in the status: a light one that comes late is no reason to rewrite it.
-            return calls >= boutique.PAIRS and any(
+            return any(
                 (each["type"], each["status"], each["observedGeneration"])
                 == (CONDITION, "True", group["metadata"]["generation"])
                 for each in group.get("status", {}).get("conditions", ())
