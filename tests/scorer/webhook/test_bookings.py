@@ -1,7 +1,9 @@
 """Places for pods that do not exist yet, and the order in which they are given up."""
 
 import copy
+import dataclasses
 import random
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from itertools import permutations
@@ -227,3 +229,34 @@ def test_calls_that_come_together_while_owners_change_get_a_place_each():
 
         with ThreadPoolExecutor(3) as pool:
             assert story.zones_of(pool.map(admit, range(3))) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("refused", range(1, 7))
+def test_calls_that_come_together_after_refusals_get_the_refused_places(monkeypatch, refused):
+    story, make_plan = shop(6), renewal.make_plan
+    for _ in range(refused):
+        story.admit("web")
+    story.deploy("web", 3)
+    # While one call plans, the others look for a vacancy.
+    monkeypatch.setattr(renewal, "make_plan", lambda *arguments: time.sleep(0.02) or make_plan(*arguments))
+    with ThreadPoolExecutor(3) as pool:
+        pods = list(pool.map(story.admit, ["web"] * 3))
+    assert story.zones_of(pods) == ["a", "b", "c"]
+    (assignment,) = story.door.instances
+    assert assignment.assumed().keys() == {("default", booking(pod).id) for pod in pods}
+
+
+def test_a_call_that_comes_as_a_plan_ends_leaves_the_place_to_the_one_that_waited(monkeypatch):
+    story = shop()
+    for _ in range(3):
+        story.admit("web")
+    story.deploy("db", 4)
+    make_do = story.door.make_do
+
+    def overtaken(question):
+        other = dataclasses.replace(question, pod=replace(question.pod, name="other"))
+        assert story.door.at_once(other) == 0
+        return make_do(question)
+
+    monkeypatch.setattr(story.door, "make_do", overtaken)
+    assert terms(story.admit("web"))

@@ -69,32 +69,40 @@ class Bookings(Door[Booked | PassedOver]):
         return Question(pod, group, workload, None, self._clock(), dry_run)
 
     def after_planning(self, question: Question) -> Booked | PassedOver:
-        if question.dry_run or self._await_vacancy(question):
-            return super().after_planning(question)
-        return self.make_do(question)
+        # Before its turn, so that it does not hold up the group's other calls.
+        self._await_vacancy(question)
+        return super().after_planning(question)
+
+    def _make_vacancy(self, question: Question) -> bool:
+        """An owner makes no pod too many. So the watch is behind, or booked pods were refused."""
+        if self._await_vacancy(question):
+            return True
+        with self._cluster_lock, self.instances.lock:
+            if not (self.cluster.owner_of(question.pod) and (assignment := self._assignment(question))):
+                return True
+            for refused in self._unseen(assignment, question.pod):
+                if self._has_vacancy(question):
+                    break
+                assignment.give_back(refused)
+            return self._has_vacancy(question)
 
     def _await_vacancy(self, question: Question) -> bool:
-        """An owner makes no pod too many. So the watch is behind, or a booked pod was refused."""
-        pod = question.pod
         for _ in range(round(WATCH_SECONDS / _LOOK_SECONDS)):
             if self._has_vacancy(question):
                 return True
-            with self.instances.news:
-                self.instances.news.wait(_LOOK_SECONDS)
             if self._clock() - question.asked_at > WATCH_SECONDS:
                 break
-        with self.instances.lock:
-            assignment = self._assignment(question)
-            if assignment and (unseen := self._unseen(assignment, pod)):
-                assignment.give_back(unseen[0])
-                return True
-        return self.cluster.owner_of(pod) is None
+            with self.instances.news:
+                self.instances.news.wait(_LOOK_SECONDS)
+        return False
 
     def _has_vacancy(self, question: Question) -> bool:
         pod, group = question.pod, question.group
-        if not (pod.owner and pod.owner.kind in UNDERSTOOD):
+        if question.dry_run or not (pod.owner and pod.owner.kind in UNDERSTOOD):
             return True
         with self._cluster_lock, self.instances.lock:
+            if question.answered:
+                return True
             if not (owner := self.cluster.owner_of(pod)):
                 return False
             moving = {move.uid for move in group.moves.moves}

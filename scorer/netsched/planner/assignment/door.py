@@ -61,12 +61,16 @@ class Door(ABC, Generic[T]):
             assignment.give_back(question.pod)
             place = self.renewal.look_up(assignment, question)
             wait = assignment.restarts.wait(question.asked_at)
-            return self._give(assignment, question, place) if isinstance(place, Place) and not wait else wait
+            if wait or not isinstance(place, Place) or assignment.is_spoken_for(place):
+                return wait
+            return self._give(assignment, question, place)
 
     def after_planning(self, question: Question) -> T:
         """It blocks. The place is taken before another call's plan begins, which would not know of it."""
         try:
-            with self.renewal.for_call(question):
+            with self.renewal.turn(question) as assignment:
+                if self._make_vacancy(question):
+                    self.renewal.for_call(assignment, question)
                 return self.make_do(question)
         except InputError as error:
             return self.make_do(question, str(error))
@@ -95,6 +99,10 @@ class Door(ABC, Generic[T]):
         if question.dry_run:
             return question.draft
         return self.instances.get(question.group, question.workload, question.pod)
+
+    def _make_vacancy(self, question: Question) -> bool:
+        """Whether a pod is to be planned for. One that exists always is."""
+        return True
 
     @abstractmethod
     def _expects(self, pod: Pod) -> str:

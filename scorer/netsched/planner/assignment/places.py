@@ -218,6 +218,10 @@ class Assignment:
         node = scores.stand_in(self.plan, batch, self._open[batch][0], offered, self._used)
         return Place(batch, self._open[batch][0], node) if node else Replan.OFFER
 
+    def is_spoken_for(self, place: Place) -> bool:
+        """The call whose turn it is counts on a batch's last place."""
+        return self.planning.locked() and len(self._open[place.batch]) == 1
+
     def assume(self, pod: Pod, place: Place, now: float) -> None:
         self._open[place.batch].remove(place.planned)
         self._used.add(place.node)

@@ -103,11 +103,8 @@ class Renewal:
             return assignment.reason or Replan.NEW
 
     @contextmanager
-    def for_call(self, question: Question) -> Iterator[None]:
-        """Wait for the instance's plan, or make it. If it has no place on offer, plan for that offer.
-
-        No other plan for the instance begins until the block ends.
-        """
+    def turn(self, question: Question) -> Iterator[Assignment]:
+        """No other plan for a call's instance begins until the block ends."""
         assignment = self._open(question)
         if question.dry_run:
             with self._instances.lock:
@@ -115,14 +112,17 @@ class Renewal:
         elif question.offered is not None:
             self._await_watch(question)
         with assignment.planning:
-            found = self.look_up(assignment, question)
-            if isinstance(found, Replan) and found is not Replan.OFFER and not question.answered:
-                self._plan(assignment, found, question)
-                with self._instances.lock:
-                    found = assignment.find(question.pod, question.offered)
-            if isinstance(found, Replan) and question.offered is not None and not question.answered:
-                self._plan(assignment, Replan.OFFER, question)
-            yield
+            yield assignment
+
+    def for_call(self, assignment: Assignment, question: Question) -> None:
+        """In its turn, make a plan if none is current. If that has no place on offer, plan for the offer."""
+        found = self.look_up(assignment, question)
+        if isinstance(found, Replan) and found is not Replan.OFFER and not question.answered:
+            self._plan(assignment, found, question)
+            with self._instances.lock:
+                found = assignment.find(question.pod, question.offered)
+        if isinstance(found, Replan) and question.offered is not None and not question.answered:
+            self._plan(assignment, Replan.OFFER, question)
 
     def ahead(self, quiet: float) -> None:
         """Plan the instances that have pods coming, and have had no news for `quiet` seconds."""
