@@ -249,6 +249,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: controller}
             timeoutSeconds: 5
+            periodSeconds: 10
           resources:
             limits:
               memory: 1Gi

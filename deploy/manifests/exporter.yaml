@@ -114,6 +114,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
+            periodSeconds: 10
           resources:
             limits:
               memory: 96Mi

@@ -318,6 +318,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: scorer}
             timeoutSeconds: 5
+            periodSeconds: 3
           resources:
             limits:
               memory: 1Gi

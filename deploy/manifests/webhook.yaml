@@ -264,12 +264,13 @@ spec:
             httpGet: {path: /healthz, port: webhook, scheme: HTTPS}
             timeoutSeconds: 5
             periodSeconds: 3
-            failureThreshold: 3
+            failureThreshold: 12
             # A frozen process does not act on SIGTERM.
             terminationGracePeriodSeconds: 2
           readinessProbe:
             httpGet: {path: /readyz, port: webhook, scheme: HTTPS}
             timeoutSeconds: 5
+            periodSeconds: 3
           # Calls still come until every node knows that this replica is going.
           lifecycle:
             preStop:

@@ -96,12 +96,20 @@ def test_the_schedulers_readiness_is_asked_where_its_version_answers(version, ta
     assert scheduler["readinessProbe"]["httpGet"]["path"] == path
 
 
+def silence(probe):
+    """The seconds with no answer after which a probe has failed."""
+    period, timeout = probe["periodSeconds"], probe["timeoutSeconds"]
+    return (probe.get("failureThreshold", 3) - 1) * max(period, timeout) + timeout
+
+
 def test_a_frozen_scorer_is_killed_within_20_seconds_but_not_for_a_pause_of_10():
     probe = containers(render(), "Deployment", "netsched-scheduler")["scorer"]["livenessProbe"]
-    period, timeout = probe["periodSeconds"], probe["timeoutSeconds"]
-    silence = (probe["failureThreshold"] - 1) * max(period, timeout) + timeout
-    assert silence > 10
-    assert period + silence + probe["terminationGracePeriodSeconds"] <= 20
+    assert 10 < silence(probe) <= 20 - probe["periodSeconds"] - probe["terminationGracePeriodSeconds"]
+
+
+def test_a_silent_webhook_leaves_its_service_long_before_it_is_restarted():
+    container = containers(render(), "Deployment", "netsched-webhook")["webhook"]
+    assert silence(container["readinessProbe"]) <= 15 and silence(container["livenessProbe"]) >= 60
 
 
 def test_argo_cd_which_renders_with_no_cluster_gets_no_hook():

@@ -81,7 +81,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{ include "netsched.containerSecurity" . }}
 {{- end }}
 
-{{/* Takes a list of a port's name and the liveness probe's period and failure threshold, then "HTTPS" if it is. */}}
+{{/* Takes a list of a port's name, the probes' period and the liveness probe's failure threshold, then "HTTPS" if it is. */}}
 {{- define "netsched.probes" -}}
 {{- $scheme := has "HTTPS" . | ternary ", scheme: HTTPS" "" -}}
 startupProbe:
@@ -98,6 +98,7 @@ livenessProbe:
 readinessProbe:
   httpGet: {path: /readyz, port: {{ first . }}{{ $scheme }}}
   timeoutSeconds: 5
+  periodSeconds: {{ index . 1 }}
 {{- end }}
 
 {{/* However many replicas there are, none goes until a new one is Ready and has stayed so. */}}

@@ -106,7 +106,8 @@ spec:
           ports:
             - {name: webhook, containerPort: {{ $webhook.port }}}
             - {name: metrics, containerPort: 9765}
-          {{- include "netsched.probes" (list "webhook" 3 3 "HTTPS") | nindent 10 }}
+          {{- /* A replica that is starved of CPU only leaves the Service. A restart would have it list the cluster again. */}}
+          {{- include "netsched.probes" (list "webhook" 3 12 "HTTPS") | nindent 10 }}
           # Calls still come until every node knows that this replica is going.
           lifecycle:
             preStop:
