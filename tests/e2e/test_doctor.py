@@ -187,7 +187,7 @@ def installed(lab):
     kinds = ("PriorityClass", "Deployment", "DaemonSet", "Service")
     rendered = render({"webhook": {"enabled": False}})
     lab.api.apply(o for wanted in kinds for (kind, _), o in rendered.items() if kind == wanted)
-    wait_for(lambda: findings(lab.cluster)["containers"].found == "7 pods Ready", "the pods")
+    wait_for(lambda: findings(lab.cluster)["containers"].found == "7 pods of netsched Ready", "the pods")
     yield lab
     lab.api.delete("Service", "netsched-controller", "netsched")
 

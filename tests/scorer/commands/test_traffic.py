@@ -198,6 +198,10 @@ def test_the_report_leads_with_measured_bytes(run, files, tmp_path):
 def test_compare_leads_with_measured_bytes(run, tmp_path):
     group = objects.appgroup("shop", [{"name": "web"}], namespaces=["shop"])
     flags = "-f", save(tmp_path / "all.json", [group, *cluster()]), f"--at={MINUTES - CHANGE}m", "--settle=2m"
-    assert "Measured: 0% of its bytes crossed zones before, and 67% after." in run("compare", *flags).out
+    flags += ("--price-per-gb=0.02",)
+    text = " ".join(run("compare", *flags).out.split())
+    assert "Measured: 0% of its bytes crossed zones before, and 67% after." in text
+    assert "Their price $0 $315" in text and "PREDICTED" not in text
     [result] = run("compare", *flags, "-ojson").json["groups"]
+    assert result["measured"]["after"]["costPerMonth"] == pytest.approx(315.36, rel=0.001)
     assert result["measured"]["after"]["crossZoneBytesPerSecond"] == pytest.approx(6e6, rel=0.001)

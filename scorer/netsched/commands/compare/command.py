@@ -9,6 +9,8 @@ from netsched.cluster.objects.appgroup import Group
 from netsched.cluster.state import Cluster
 from netsched.commands.inputs import ClusterFlags, RecursiveFlag, warn
 from netsched.commands.options import KubeFlags, Output, OutputFlag, PrometheusFlags, duration, flag
+from netsched.commands.plan.command import PriceFlags
+from netsched.commands.plan.money import Price
 from netsched.durations import TIME_FORMS, parse_time
 from netsched.errors import InputError
 from netsched.words import some
@@ -75,6 +77,7 @@ def compare(
     flags: CompareFlags,
     kube: KubeFlags,
     prometheus: PrometheusFlags,
+    pricing: PriceFlags,
     files: Annotated[
         list[Path] | None,
         flag("--filename", "-f", metavar="FILE", help="AppGroups and owners. Default: the live cluster."),
@@ -84,12 +87,12 @@ def compare(
     group: Annotated[str, flag("--group", help="Only this AppGroup.")] = "",
     output: OutputFlag = Output.table,
 ) -> None:
-    """Show an application's response times and errors before and after a change, beside the prediction."""
+    """Show an application's bytes across zones, response times and errors, before and after a change."""
     from netsched.commands.compare import comparison, wording
     from netsched.commands.output import counted, print_json
 
     now = time.time()
-    settings, store = flags.settings(now), prometheus.connect()
+    settings, price, store = flags.settings(now), pricing.price(), prometheus.connect()
     source = ClusterFlags(files=files, recursive=recursive, namespace=namespace, group=group)
     cluster = source.visible(kube)
     if not (instances := source.instances(cluster)):
@@ -107,21 +110,22 @@ def compare(
     for reason in passed_over:
         warn(f"passing over {reason}")
     if output is Output.json:
-        print_json({"groups": [wording.as_json(each) for each in results]})
+        print_json({"groups": [wording.as_json(each, price) for each in results]})
         return
     for number, result in enumerate(results):
         print("\n" * bool(number), end="")
-        _print(result)
+        _print(result, price)
 
 
-def _print(result: "Comparison") -> None:
+def _print(result: "Comparison", price: Price | None) -> None:
     from netsched.commands.compare import wording
     from netsched.commands.output import console, table
 
     print(f"{result.group} in {result.namespace}. {wording.headline(result)}\n")
-    if rows := wording.rows(result):
-        lines = table("", ">BEFORE", ">AFTER", ">PREDICTED", ">USUAL VARIATION", "")
+    if rows := wording.rows(result, price):
+        columns = wording.columns(rows)
+        lines = table("", *(f">{title.upper()}" for title in columns.values()), "")
         for row in rows:
-            lines.add_row(*row)
+            lines.add_row(row.title, *(getattr(row, name) for name in columns), row.verdict)
         console().print(lines, "")
     print(*wording.setting(result), *result.notes, sep="\n")

@@ -7,7 +7,7 @@ import msgspec
 
 from netsched.commands.compare.comparison import Comparison
 from netsched.commands.compare.variation import Change
-from netsched.commands.plan.money import monthly
+from netsched.commands.plan.money import Price, cost_a_month, monthly
 from netsched.durations import timestamp
 from netsched.words import figure, percent, some
 
@@ -71,11 +71,19 @@ def setting(result: Comparison) -> list[str]:
     return lines
 
 
-def rows(result: Comparison) -> list[Row]:
+def columns(found: list[Row]) -> dict[str, str]:
+    """The figures that some row has, with their titles."""
+    names = (name for name in Row._fields[1:-1] if any(getattr(row, name) for row in found))
+    return {name: name.replace("_", " ").capitalize() for name in names}
+
+
+def rows(result: Comparison, price: Price | None) -> list[Row]:
     found = []
     if result.traffic:
         found.append(Row("Bytes across zones", *(percent(each.share) for each in result.traffic)))
         found.append(Row("A month of them", *(monthly(each.crossing, None) for each in result.traffic)))
+        if price:
+            found.append(Row("Their price", *(monthly(each.crossing, price) for each in result.traffic)))
     found += [_row(name, change) for name, change in result.changes.items()]
     if result.load:
         was, now = map(figure, result.load)
@@ -92,7 +100,7 @@ def rows(result: Comparison) -> list[Row]:
     return found
 
 
-def as_json(result: Comparison) -> dict[str, Any]:
+def as_json(result: Comparison, price: Price | None) -> dict[str, Any]:
     (seconds, *ends), application = result.windows, result.application
     sides = ("before", "after")
     figures = {
@@ -113,7 +121,11 @@ def as_json(result: Comparison) -> dict[str, Any]:
         },
         "measured": result.traffic
         and {
-            side: {"crossZoneShare": each.share, "crossZoneBytesPerSecond": each.crossing}
+            side: {
+                "crossZoneShare": each.share,
+                "crossZoneBytesPerSecond": each.crossing,
+                "costPerMonth": cost_a_month(each.crossing, price),
+            }
             for side, each in zip(sides, result.traffic, strict=True)
         },
         "source": application.query.title if application else None,

@@ -31,7 +31,7 @@ def containers(subject: Subject) -> Finding:
         return skipped(f"there is no pod of netsched in the namespace {subject.namespace}")
     ready = sum(pod.ready for pod in pods)
     changing = f", and {len(pods) - ready} starting or stopping" if ready < len(pods) else ""
-    return ok(f"{counted(ready, 'pod')} Ready{changing}")
+    return ok(f"{counted(ready, 'pod')} of netsched Ready{changing}")
 
 
 def deployments(subject: Subject) -> Finding:

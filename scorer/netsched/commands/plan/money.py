@@ -23,6 +23,11 @@ class Price:
         return f"{'-' * (amount < 0)}{self.currency}{abs(amount):,.{2 if 0 < abs(amount) < 10 else 0}f}"
 
 
+def cost_a_month(bytes_per_second: float | None, price: Price | None) -> float | None:
+    gigabytes = gigabytes_a_month(bytes_per_second)
+    return gigabytes * price.per_gigabyte if price and gigabytes is not None else None
+
+
 def monthly(bytes_per_second: float | None, price: Price | None) -> str:
     """A month of this traffic: its price, or else its volume."""
     gigabytes = gigabytes_a_month(bytes_per_second)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from netsched.commands.plan.money import Price, gigabytes_a_month, monthly
+from netsched.commands.plan.money import Price, cost_a_month, gigabytes_a_month, monthly
 from netsched.durations import span
 from netsched.groups.calls.flows import Flow, Measurement, Totals
 from netsched.groups.calls.graph import Edge, Peer
@@ -139,21 +139,17 @@ class Bill:
         }
 
     def _figures(self, line: Line) -> dict[str, float | None]:
-        def priced(rate: float | None) -> float | None:
-            gigabytes = gigabytes_a_month(rate)
-            return gigabytes * self.price.per_gigabyte if self.price and gigabytes is not None else None
-
         return {
             "bytesPerSecond": line.totals.bytes or None,
             "crossZoneBytesPerSecond": line.crossing,
             "crossZoneShare": line.totals.share,
             "crossZoneGbPerMonth": gigabytes_a_month(line.crossing),
-            "costPerMonth": priced(line.crossing),
+            "costPerMonth": cost_a_month(line.crossing, self.price),
             "uncountedConnections": line.totals.uncounted,
             "modelledRoutingSavesBytesPerSecond": line.routing_saves,
-            "modelledRoutingSavesPerMonth": priced(line.routing_saves),
+            "modelledRoutingSavesPerMonth": cost_a_month(line.routing_saves, self.price),
             "modelledRolloutSavesBytesPerSecond": line.rollout_saves,
-            "modelledRolloutSavesPerMonth": priced(line.rollout_saves),
+            "modelledRolloutSavesPerMonth": cost_a_month(line.rollout_saves, self.price),
         }
 
     def _name(self, peer: Peer) -> str:
