@@ -46,6 +46,10 @@ def terms(pod):
     ]
 
 
+def controller(kind, name):
+    return {"apiVersion": "apps/v1", "kind": kind, "name": name, "controller": True}
+
+
 def cost(pod):
     return int(pod["metadata"].get("annotations", {}).get(DELETION_COST_ANNOTATION, 0))
 
@@ -63,7 +67,10 @@ class Admissions(Story):
         view, pods = self.steering.renewal.view, dict(self.cluster.pods)
         for key in pods:
             self.cluster.set_pod(key, None)
-        self.door = Bookings(self.cluster, Options(), 600, lambda: self.now, cluster_lock=self.lock)
+        ticks = itertools.count(step=1e-6)
+        self.door = Bookings(
+            self.cluster, Options(), 600, lambda: self.now + next(ticks), cluster_lock=self.lock
+        )
         self.door.renewal.on_plan = lambda reason, _: self.plans.append(reason)
         self.door.renewal.use(view)
         for key, pod in pods.items():
@@ -75,11 +82,20 @@ class Admissions(Story):
         owner = owner_of("Deployment", msgspec.convert(made, wire.Owner))
         self.cluster.set_owner("Deployment", ("default", name), owner)
 
-    def replica(self, name):
+    def scale_replica_set(self, name, revision, replicas):
+        made = objects.deployment(name, replicas)
+        made["metadata"] |= {
+            "name": f"{name}-{revision}",
+            "ownerReferences": [controller("Deployment", name)],
+        }
+        owner = owner_of("ReplicaSet", msgspec.convert(made, wire.Owner))
+        self.cluster.set_owner("ReplicaSet", ("default", owner.name), owner)
+
+    def replica(self, name, revision=None):
         """As its ReplicaSet sends it."""
-        pod = copy.deepcopy(self.templates[name])
-        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": f"{name}-1", "controller": True}
-        pod["metadata"] |= {"generateName": f"{name}-1-", "ownerReferences": [owner]}
+        pod, owner = copy.deepcopy(self.templates[name]), f"{name}-{revision or 1}"
+        pod["metadata"] |= {"generateName": f"{owner}-", "ownerReferences": [controller("ReplicaSet", owner)]}
+        pod["metadata"]["labels"] |= {"pod-template-hash": revision} if revision else {}
         return pod
 
     def admit(self, pod, dry_run=False, operation="CREATE", namespace="default"):

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import random
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +22,7 @@ from netsched_lab import objects
 from netsched_lab.network import Link, even_zones
 from netsched_lab.webhook import booking
 from tests.scorer.stories import Story, group
-from tests.scorer.webhook.door import Admissions, cost, terms
+from tests.scorer.webhook.door import Admissions, controller, cost, terms
 
 ZONES = even_zones(dict.fromkeys("abc", 3), Link(0.2), Link(2))
 APPS = ("web", "api", "db")
@@ -148,15 +149,13 @@ def test_a_zone_that_loses_its_most_lasting_pod_gets_the_replacement(replicas):
 
 @pytest.mark.parametrize("pause", [1, 60], ids=["one plan", "a plan for each pod"])
 @pytest.mark.parametrize("replicas", [3, 4, 5])
-def test_a_rollout_that_surges_leaves_no_zone_empty_on_the_way(replicas, pause):
+@pytest.mark.parametrize("refusals", [0, 1, 2])
+def test_a_rollout_that_surges_leaves_no_zone_empty_on_the_way(replicas, pause, refusals):
     story, old, new = shop(0), [], []
 
     def create(revision):
-        pod = story.replica("web")
-        pod["metadata"]["labels"]["pod-template-hash"] = revision
-        pod["metadata"]["ownerReferences"][0]["name"] = f"web-{revision}"
         story.now += pause
-        return story.create(pod)
+        return story.create(story.replica("web", revision))
 
     story.bind("api-0", "c-1")
     story.deploy("web", replicas)
@@ -164,6 +163,9 @@ def test_a_rollout_that_surges_leaves_no_zone_empty_on_the_way(replicas, pause):
     story.bind("api-0", "b-1")
     story.deploy("web", replicas, cpu="101m")
     while old:
+        story.scale_replica_set("web", "2", len(new) + 1)
+        for _ in range(refusals):
+            story.admit(story.replica("web", "2"))
         new.append(create("2"))
         story.delete(first := min(old, key=cost))
         old.remove(first)
@@ -176,8 +178,7 @@ def test_a_stateful_set_rolls_in_its_zones_though_the_watch_still_shows_the_old_
 
     def replica(ordinal, revision):
         pod = copy.deepcopy(made["spec"]["template"])
-        owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "controller": True}
-        pod["metadata"] |= {"name": f"db-{ordinal}", "ownerReferences": [owner]}
+        pod["metadata"] |= {"name": f"db-{ordinal}", "ownerReferences": [controller("StatefulSet", "db")]}
         pod["metadata"]["labels"]["controller-revision-hash"] = revision
         return pod
 
@@ -231,6 +232,14 @@ def test_calls_that_come_together_while_owners_change_get_a_place_each():
             assert story.zones_of(pool.map(admit, range(3))) == ["a", "b", "c"]
 
 
+def together(story, app, count):
+    """All the calls come before any is answered."""
+    barrier, settle = threading.Barrier(count), story.door.settle
+    story.door.settle = lambda question: (barrier.wait(), settle(question))[1]
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(story.admit, [app] * count))
+
+
 @pytest.mark.parametrize("refused", range(1, 7))
 def test_calls_that_come_together_after_refusals_get_the_refused_places(monkeypatch, refused):
     story, make_plan = shop(6), renewal.make_plan
@@ -239,8 +248,7 @@ def test_calls_that_come_together_after_refusals_get_the_refused_places(monkeypa
     story.deploy("web", 3)
     # While one call plans, the others look for a vacancy.
     monkeypatch.setattr(renewal, "make_plan", lambda *arguments: time.sleep(0.02) or make_plan(*arguments))
-    with ThreadPoolExecutor(3) as pool:
-        pods = list(pool.map(story.admit, ["web"] * 3))
+    pods = together(story, "web", 3)
     assert story.zones_of(pods) == ["a", "b", "c"]
     (assignment,) = story.door.instances
     assert assignment.assumed().keys() == {("default", booking(pod).id) for pod in pods}
@@ -248,7 +256,7 @@ def test_calls_that_come_together_after_refusals_get_the_refused_places(monkeypa
 
 def test_a_call_that_comes_as_a_plan_ends_leaves_the_place_to_the_one_that_waited(monkeypatch):
     story = shop()
-    for _ in range(3):
+    for _ in range(2):
         story.admit("web")
     story.deploy("db", 4)
     make_do = story.door.make_do
@@ -260,3 +268,29 @@ def test_a_call_that_comes_as_a_plan_ends_leaves_the_place_to_the_one_that_waite
 
     monkeypatch.setattr(story.door, "make_do", overtaken)
     assert terms(story.admit("web"))
+
+
+def test_one_plan_serves_the_burst_that_follows_many_refusals():
+    story = shop(30)
+    for _ in range(30):
+        story.admit("web")
+    story.deploy("db", 31)
+    story.door.renewal.ahead(quiet=0)
+    story.plans.clear()
+    assert story.zones_of([story.create("web") for _ in range(30)]) == sorted("abc" * 10)
+    assert story.plans == ["retry"]
+
+
+def test_calls_that_come_together_while_the_watch_is_behind_keep_each_others_places():
+    story = shop(1)
+    assert story.zones_of(together(story, "web", 3)) == ["a", "b", "c"]
+
+
+def test_a_rollout_that_the_watch_shows_late_takes_no_pod_for_refused():
+    story = shop()
+    story.scale_replica_set("web", "2", 1)
+    pods = [
+        story.create(story.replica("web", "2")),
+        *(story.admit(story.replica("web", "2")) for _ in range(2)),
+    ]
+    assert story.zones_of(pods) == ["a", "b", "c"]

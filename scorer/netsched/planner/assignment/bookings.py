@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from netsched.cluster.admission import leaves_no_weight
 from netsched.cluster.objects.appgroup import Group
 from netsched.cluster.objects.booking import Booking
-from netsched.cluster.objects.owners import UNDERSTOOD
+from netsched.cluster.objects.owners import UNDERSTOOD, Owner
 from netsched.cluster.objects.pods import Pod
 from netsched.planner.assignment.door import NEUTRAL_REASONS, Door
 from netsched.planner.assignment.places import Assignment, Place
@@ -73,18 +73,25 @@ class Bookings(Door[Booked | PassedOver]):
         self._await_vacancy(question)
         return super().after_planning(question)
 
+    def _needs_turn(self, assignment: Assignment, pod: Pod, place: Place) -> bool:
+        """Whether the place may not be the pod's, since it could be one too many."""
+        owner = self.cluster.owner_of(pod)
+        is_part = owner and self._share(pod, owner) < owner.replicas
+        return assignment.is_spoken_for(place) or bool(is_part and assignment.unseen(pod))
+
     def _make_vacancy(self, question: Question) -> bool:
         """An owner makes no pod too many. So the watch is behind, or booked pods were refused."""
         if self._await_vacancy(question):
             return True
-        with self._cluster_lock, self.instances.lock:
-            if not (self.cluster.owner_of(question.pod) and (assignment := self._assignment(question))):
+        with self.instances.lock:
+            assignment = self._assignment(question)
+            if question.answered or not (assignment and self.cluster.owner_of(question.pod)):
                 return True
-            for refused in self._unseen(assignment, question.pod):
-                if self._has_vacancy(question):
-                    break
+            unseen = assignment.unseen(question.pod)
+            # Those that were booked before this call came have had the time to show.
+            for refused in reversed(assignment.unseen(question.pod, before=question.asked_at)):
                 assignment.give_back(refused)
-            return self._has_vacancy(question)
+            return bool(unseen)
 
     def _await_vacancy(self, question: Question) -> bool:
         for _ in range(round(WATCH_SECONDS / _LOOK_SECONDS)):
@@ -98,22 +105,23 @@ class Bookings(Door[Booked | PassedOver]):
 
     def _has_vacancy(self, question: Question) -> bool:
         pod, group = question.pod, question.group
-        if question.dry_run or not (pod.owner and pod.owner.kind in UNDERSTOOD):
+        if question.dry_run or question.answered or not (pod.owner and pod.owner.kind in UNDERSTOOD):
             return True
         with self._cluster_lock, self.instances.lock:
-            if question.answered:
-                return True
             if not (owner := self.cluster.owner_of(pod)):
                 return False
             moving = {move.uid for move in group.moves.moves}
             replicas = self.cluster.replicas(group, question.workload, pod.namespace)
             taken = sum(each.owner == pod.owner and each.uid not in moving for each in replicas)
             assignment = self._assignment(question)
-            return taken + len(self._unseen(assignment, pod) if assignment else ()) < owner.replicas
+            booked = len(assignment.unseen(pod)) if assignment else 0
+            share = self._share(pod, owner)
+            # One that has its share would not call, so that share is out of date.
+            return taken + booked < (owner.replicas if taken >= share else share)
 
-    def _unseen(self, assignment: Assignment, pod: Pod) -> list[Pod]:
-        """The bookings of a pod's owner whose pods have not shown, the oldest first."""
-        return [each for each in assignment.assumed().values() if each.owner == pod.owner and not each.uid]
+    def _share(self, pod: Pod, owner: Owner) -> int:
+        """A ReplicaSet in a rollout, or a JobSet's Job, has only some of its owner's replicas."""
+        return min(owner.replicas, (self.cluster.owners.controller_of(pod) or owner).replicas)
 
     def _expects(self, pod: Pod) -> str:
         # One that waits is past admission.
@@ -136,7 +144,7 @@ class Bookings(Door[Booked | PassedOver]):
             each for each in others if each.owner == pod.owner and zones.get(each.node) == zones[place.node]
         )
         booking = replace(pod.booking, node=place.node, zone=zones[place.node], rank=rank)
-        assignment.assume(replace(pod, booking=booking), place, question.asked_at)
+        assignment.assume(replace(pod, booking=booking), place, self._clock())
         return Booked(booking, plan)
 
     def _pass_over(self, question: Question, problem: str) -> PassedOver:

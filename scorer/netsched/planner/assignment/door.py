@@ -61,7 +61,7 @@ class Door(ABC, Generic[T]):
             assignment.give_back(question.pod)
             place = self.renewal.look_up(assignment, question)
             wait = assignment.restarts.wait(question.asked_at)
-            if wait or not isinstance(place, Place) or assignment.is_spoken_for(place):
+            if wait or not isinstance(place, Place) or self._needs_turn(assignment, question.pod, place):
                 return wait
             return self._give(assignment, question, place)
 
@@ -99,6 +99,9 @@ class Door(ABC, Generic[T]):
         if question.dry_run:
             return question.draft
         return self.instances.get(question.group, question.workload, question.pod)
+
+    def _needs_turn(self, assignment: Assignment, pod: Pod, place: Place) -> bool:
+        return False
 
     def _make_vacancy(self, question: Question) -> bool:
         """Whether a pod is to be planned for. One that exists always is."""

@@ -9,6 +9,7 @@ next pod comes before earlier bindings show, so a pod is *assumed* to be on its 
 `Replan` lists all that outdates a plan.
 """
 
+import math
 import threading
 from collections.abc import Collection, Iterable
 from copy import copy
@@ -241,6 +242,11 @@ class Assignment:
 
     def assumed(self) -> dict[Key, Pod]:
         return {key: each.pod for key, each in self._assumed.items()}
+
+    def unseen(self, sibling: Pod, before: float = math.inf) -> list[Pod]:
+        """The bookings of a pod's owner whose pods have not shown, the oldest first."""
+        earlier = (each.pod for each in self._assumed.values() if each.since < before)
+        return [pod for pod in earlier if pod.owner == sibling.owner and not pod.uid]
 
     def reserved(self, now: float) -> list[Pod]:
         """The room that this instance is about to take."""
