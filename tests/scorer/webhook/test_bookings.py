@@ -294,3 +294,11 @@ def test_a_rollout_that_the_watch_shows_late_takes_no_pod_for_refused():
         *(story.admit(story.replica("web", "2")) for _ in range(2)),
     ]
     assert story.zones_of(pods) == ["a", "b", "c"]
+
+
+def test_a_surge_is_answered_at_once(monkeypatch):
+    story = shop(12)
+    story.scale_replica_set("web", "2", 3)
+    story.door.renewal.ahead(quiet=0)
+    monkeypatch.setattr(story.door, "after_planning", lambda _: pytest.fail("it took a turn"))
+    assert story.zones_of([story.admit(story.replica("web", "2")) for _ in range(3)]) == ["a", "b", "c"]

@@ -18,7 +18,7 @@ from netsched.cluster.objects.booking import Booking
 from netsched.cluster.objects.owners import UNDERSTOOD, Owner
 from netsched.cluster.objects.pods import Pod
 from netsched.planner.assignment.door import NEUTRAL_REASONS, Door
-from netsched.planner.assignment.places import Assignment, Place
+from netsched.planner.assignment.places import Assignment, Place, State
 from netsched.planner.assignment.renewal import WATCH_SECONDS, Question
 from netsched.planner.assignment.scores import has_a_say
 from netsched.planner.plan import Plan
@@ -73,11 +73,16 @@ class Bookings(Door[Booked | PassedOver]):
         self._await_vacancy(question)
         return super().after_planning(question)
 
-    def _needs_turn(self, assignment: Assignment, pod: Pod, place: Place) -> bool:
-        """Whether the place may not be the pod's, since it could be one too many."""
-        owner = self.cluster.owner_of(pod)
-        is_part = owner and self._share(pod, owner) < owner.replicas
-        return assignment.is_spoken_for(place) or bool(is_part and assignment.unseen(pod))
+    def _needs_turn(self, assignment: Assignment, question: Question, place: Place) -> bool:
+        doubtful = not self._plan_has_room(assignment, question) and assignment.unseen(question.pod)
+        return bool(doubtful) or assignment.is_spoken_for(place)
+
+    def _plan_has_room(self, assignment: Assignment | None, question: Question) -> bool:
+        """Far quicker than counting the cluster's pods, and it needs no lock on them."""
+        if not (assignment and assignment.plan and assignment.state is State.CURRENT):
+            return False
+        owner = self.cluster.owner_of(question.pod)
+        return owner is None or len(_siblings(assignment, question)) < self._share(question.pod, owner)
 
     def _make_vacancy(self, question: Question) -> bool:
         """An owner makes no pod too many. So the watch is behind, or booked pods were refused."""
@@ -110,10 +115,11 @@ class Bookings(Door[Booked | PassedOver]):
         with self._cluster_lock, self.instances.lock:
             if not (owner := self.cluster.owner_of(pod)):
                 return False
+            if self._plan_has_room(assignment := self._assignment(question), question):
+                return True
             moving = {move.uid for move in group.moves.moves}
             replicas = self.cluster.replicas(group, question.workload, pod.namespace)
             taken = sum(each.owner == pod.owner and each.uid not in moving for each in replicas)
-            assignment = self._assignment(question)
             booked = len(assignment.unseen(pod)) if assignment else 0
             share = self._share(pod, owner)
             # One that has its share would not call, so that share is out of date.
@@ -139,11 +145,8 @@ class Bookings(Door[Booked | PassedOver]):
         if not has_a_say(plan, place.batch):
             return PassedOver(Passed.ALL_ALIKE, "all links are alike")
         zones = plan.fleet.zones
-        others = (*plan.demand.staying[question.workload.name], *assignment.given)
-        rank = _free_rank(
-            each for each in others if each.owner == pod.owner and zones.get(each.node) == zones[place.node]
-        )
-        booking = replace(pod.booking, node=place.node, zone=zones[place.node], rank=rank)
+        near = (each for each in _siblings(assignment, question) if zones.get(each.node) == zones[place.node])
+        booking = replace(pod.booking, node=place.node, zone=zones[place.node], rank=_free_rank(near))
         assignment.assume(replace(pod, booking=booking), place, self._clock())
         return Booked(booking, plan)
 
@@ -151,6 +154,13 @@ class Bookings(Door[Booked | PassedOver]):
         if problem:
             return PassedOver(Passed.NO_PLAN, problem)
         return PassedOver(Passed.NO_PLACE, "the group's plan had no place for it")
+
+
+def _siblings(assignment: Assignment, question: Question) -> list[Pod]:
+    """The pods of its owner that are in place, or have been given one."""
+    assert assignment.plan
+    placed = (*assignment.plan.demand.staying[question.workload.name], *assignment.given)
+    return [each for each in placed if each.owner == question.pod.owner]
 
 
 def _free_rank(siblings: Iterable[Pod]) -> int:

@@ -61,7 +61,7 @@ class Door(ABC, Generic[T]):
             assignment.give_back(question.pod)
             place = self.renewal.look_up(assignment, question)
             wait = assignment.restarts.wait(question.asked_at)
-            if wait or not isinstance(place, Place) or self._needs_turn(assignment, question.pod, place):
+            if wait or not isinstance(place, Place) or self._needs_turn(assignment, question, place):
                 return wait
             return self._give(assignment, question, place)
 
@@ -100,7 +100,7 @@ class Door(ABC, Generic[T]):
             return question.draft
         return self.instances.get(question.group, question.workload, question.pod)
 
-    def _needs_turn(self, assignment: Assignment, pod: Pod, place: Place) -> bool:
+    def _needs_turn(self, assignment: Assignment, question: Question, place: Place) -> bool:
         return False
 
     def _make_vacancy(self, question: Question) -> bool:
