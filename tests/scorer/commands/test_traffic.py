@@ -140,7 +140,9 @@ def test_savings_are_modelled_with_no_appgroup(run, files):
     assert (today["ingress web"], today["web cart"]) == pytest.approx((6e6, 1e6), rel=0.001)
     assert today["cart db"] < later["cart db"] == pytest.approx(1.5e6, rel=0.001)
     assert today["report db"] is None
-    assert "The savings are modelled" in run("traffic", *files).out
+    shown = run("traffic", *files).out
+    assert "The savings are modelled" in shown
+    assert "They leave out the pairs with a dash, 2.63 TB a month across zones" in shown
 
 
 def test_netsched_takes_no_credit_for_the_models_error():

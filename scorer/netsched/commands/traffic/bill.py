@@ -112,6 +112,11 @@ class Bill:
                 "* The savings are modelled: with netsched's routes for the pods where they are, and then "
                 "after a rollout too. They need new connections. One pair may lose so that others gain."
             )
+            if left_out := sum(line.totals.crossing for line in self.lines if line.routing_saves is None):
+                notes.append(
+                    f"They leave out the pairs with a dash, {monthly(left_out, self.price)} a month across "
+                    "zones. Those are outside the modelled groups, or have an end with no running pod."
+                )
         totals = self.total.totals
         if totals.zoned < totals.bytes:
             share = percent(1 - totals.zoned / totals.bytes)
