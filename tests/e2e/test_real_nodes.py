@@ -110,13 +110,17 @@ def test_no_request_fails_from_the_releases_install_through_upgrade_and_drain_to
             assert "among 6 nodes: the group's plan chose its node" in why
             lab.cluster.clear_workloads("patched")
 
-            # Drain. The replacements go through the default scheduler.
+            # Drain, one workload first. For a whole node's pods the kubelets take all the cores, and a
+            # webhook that is late leaves pods unsteered. test_life.py steers through whole drains.
             webhook.wait_steering(lab, "default")
             leader = lab.leader("webhook")["spec"]["nodeName"]
-            node = min(each.node for each in old_pods if each.node != leader)
-            kubectl("drain", node, "--ignore-daemonsets", "--delete-emptydir-data", "--timeout=180s")
+            node, workload = min((each.node, each.workload) for each in old_pods if each.node != leader)
+            drain = ("drain", node, "--ignore-daemonsets", "--delete-emptydir-data", "--timeout=180s")
+            kubectl(*drain, f"--pod-selector=app={workload}")
             store.wait_serving()
             assert "Steered at admission" in explained(lab, old_pods, store)
+            kubectl(*drain)
+            store.wait_serving()
             kubectl("uncordon", node)
             lab.wait_rolled_out("netsched")
             assert not any(
