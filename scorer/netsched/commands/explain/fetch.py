@@ -17,7 +17,7 @@ from netsched.names import PROFILE, REASON_ANNOTATION, SCORER_PORT, STEER_LABEL
 
 _UNSEEN = (
     f"no single AppGroup matched it, its namespace lacked the label {STEER_LABEL}=enabled, "
-    "or the webhook was down"
+    "or the webhook was down or answered too late"
 )
 _ADVICE = (
     "The scheduler asks only about pods with the appgroup label and schedulerName: netsched that fit on "
