@@ -135,7 +135,7 @@ def serve(start: Callable[[threading.Event], None], main: Port, *others: Port) -
     # A full collection holds the interpreter, and would otherwise walk every imported module each time.
     gc.collect()
     gc.freeze()
-    stop, server = threading.Event(), _uvicorn(main)
+    stop, (server, *beside) = threading.Event(), map(_uvicorn, (main, *others))
 
     def finish(*_: object) -> None:
         server.should_exit = True
@@ -146,13 +146,16 @@ def serve(start: Callable[[threading.Event], None], main: Port, *others: Port) -
     run_at(Priority.BACKGROUND)
     start(stop)
     run_at(Priority.REQUESTS)
-    for port in others:
-        threading.Thread(target=_uvicorn(port).run, args=([port.listener],), daemon=True).start()
+    for each, port in zip(beside, others, strict=True):
+        # Not a daemon: uvloop crashes the process if it wakes after the interpreter has ended.
+        threading.Thread(target=each.run, args=([port.listener],)).start()
     log.info("%s is listening on port %d", main.app.title, main.listener.getsockname()[1])
     try:
         server.run([main.listener])
     finally:
         stop.set()
+        for each in beside:
+            each.should_exit = True
     log.info("%s has stopped", main.app.title)
 
 
